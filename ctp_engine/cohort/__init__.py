@@ -1,0 +1,1 @@
+"""Tables become a `Cohort`; columns get their kinds and scales."""

@@ -1,0 +1,20 @@
+"""Where the tensors live."""
+
+import torch
+
+from ctp_engine.errors import InputError
+
+
+def choose_device(name: str | torch.device = "auto") -> torch.device:
+    """The device called `name`; "auto" is a CUDA GPU if there is one, and otherwise the CPU."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.device(name)
+    except (RuntimeError, TypeError):
+        device = None
+    if device is None or device.type not in ("cpu", "cuda"):
+        raise InputError(f"There is no device called {name!r}. Use 'auto', 'cpu' or 'cuda'.")
+    if device.type == "cuda" and (device.index or 0) >= (found := torch.cuda.device_count()):
+        raise InputError(f"The device '{device}' was asked for, but PyTorch finds {found} CUDA GPUs here. Use 'auto' or 'cpu'.")
+    return device

@@ -1,0 +1,1 @@
+"""Fitting: the objective, graph identification, spreading the ensemble and calibration."""

@@ -1,0 +1,1 @@
+"""Questions to a fitted model: interventions, forecasts, effects and support."""
