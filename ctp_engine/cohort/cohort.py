@@ -1,0 +1,115 @@
+"""A cohort: patients' visits in one tidy table, and the role of each column."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from ctp_engine.cohort.words import counted, days_in, fold, hint, quoted
+from ctp_engine.errors import InputError
+
+Values = NDArray[np.float64] | pd.Categorical
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Cohort:
+    """What `read_cohort` returns.
+
+    `visits` has `patient` (text), `time`, and then columns of numbers or of categorical words. It has one row per
+    patient and time, sorted by both, and must not be changed in place.
+    """
+
+    visits: pd.DataFrame
+    features: tuple[str, ...]
+    static: tuple[str, ...] = ()
+    treatments: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    time_unit: str = "time"
+    declared: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """By column: label, unit, limits, kind, levels and modifiable, as far as the settings give them."""
+    knowledge: Mapping[str, Any] = field(default_factory=dict)
+    """The settings' required and forbidden edges and tiers."""
+    features_named: bool = True
+    """False if the features are just the columns that were left over, whose roles a fit may then correct."""
+
+    def __repr__(self) -> str:
+        sizes = ((len(self.patients), "patient"), (len(self.visits), "visit"), (len(self.features), "feature"))
+        return f"Cohort({', '.join(counted(*size) for size in sizes)})"
+
+    @cached_property
+    def starts(self) -> NDArray[np.int64]:
+        """Row offsets: patient i has the rows `starts[i]:starts[i + 1]`."""
+        ids = self.visits["patient"].array
+        if not len(ids):
+            return np.zeros(1, dtype=np.int64)
+        return np.flatnonzero(np.concatenate([[True], np.asarray(ids[1:] != ids[:-1]), [True]]))
+
+    @cached_property
+    def patients(self) -> tuple[str, ...]:
+        return tuple(self.visits["patient"].array[self.starts[:-1]].tolist())
+
+    @cached_property
+    def owners(self) -> NDArray[np.int64]:
+        """For each row, the position of its patient in `patients`."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    @cached_property
+    def times(self) -> NDArray[np.float64]:
+        return self.visits["time"].to_numpy(dtype=np.float64)
+
+    @cached_property
+    def _columns(self) -> dict[str, Values]:
+        return {
+            fold(name): cells.array if isinstance(cells.array, pd.Categorical) else cells.to_numpy(dtype=np.float64)
+            for name, cells in self.visits.items()
+            if name not in ("patient", "time")
+        }
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {patient: position for position, patient in enumerate(self.patients)}
+
+    def values(self, name: str) -> Values | None:
+        """A column, found whatever its letter case; None if the table lacks it."""
+        return self._columns.get(fold(name))
+
+    def first(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Each patient's first recorded value in a column of numbers; NaN for a patient without one."""
+        rows = np.where(np.isnan(values), len(values), np.arange(len(values)))
+        return np.append(values, np.nan)[np.minimum.reduceat(rows, self.starts[:-1])]
+
+    def to_frame(self) -> pd.DataFrame:
+        """`patient`, `time` and the chosen columns in their own units, sorted by patient and time."""
+        return self.visits.copy()
+
+    def select(self, ids: str | Iterable[str]) -> "Cohort":
+        """The cohort of these patients alone, in the cohort's order."""
+        wanted = [ids] if isinstance(ids, str) else [str(patient) for patient in ids]
+        if unknown := [patient for patient in wanted if patient not in self._positions]:
+            raise InputError(f"The table has no patient {quoted(unknown)}. {hint(unknown[0], self.patients)}")
+        chosen = np.zeros(len(self.patients), dtype=bool)
+        chosen[[self._positions[patient] for patient in wanted]] = True
+        return self.take(chosen[self.owners])
+
+    def take(self, row_mask: ArrayLike) -> "Cohort":
+        """The cohort of the rows where the mask is true, such as the visits up to some time."""
+        rows = np.flatnonzero(np.asarray(row_mask, dtype=bool))
+        if not len(rows):
+            raise InputError("No visit is left. Choose at least one patient and one visit.")
+        part = replace(self, visits=self.visits.take(rows).reset_index(drop=True))
+        # Slicing the arrays is far quicker than getting them out of the new frame, and every what-if needs them.
+        vars(part)["_columns"] = {name: values[rows] for name, values in self._columns.items()}
+        return part
+
+    def in_unit(self, unit: str) -> "Cohort":
+        """The same visits with time in another unit. Unchanged unless both units are known, like days and years."""
+        have, want = days_in(self.time_unit), days_in(unit)
+        if have is None or want is None or have == want:
+            return self
+        visits = self.visits.assign(time=self.times * have / want)
+        note = f"Times were converted from '{self.time_unit}' to '{unit}'."
+        return replace(self, visits=visits, time_unit=unit, notes=(*self.notes, note))

@@ -1,0 +1,194 @@
+"""One column as a model knows it: its role, kind, levels and limits."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ctp_engine.cohort.cohort import Cohort, Values
+from ctp_engine.cohort.words import level_key, quoted
+from ctp_engine.errors import InputError
+
+Role = Literal["feature", "static", "treatment"]
+Kind = Literal["number", "yes_no", "grade", "category"]
+NO_YES = ("no", "yes")
+MOST_GRADES = 6
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    label: str
+    unit: str = ""
+    role: Role = "feature"
+    kind: Kind = "number"
+    modifiable: bool = True
+    levels: tuple[str, ...] = ()
+    """The words of a yes/no column (no first), a category or a worded grade. They are coded 0, 1, ..."""
+    grades: tuple[float, ...] = ()
+    """The ordered values of a grade."""
+    limits: tuple[float, float] = (-math.inf, math.inf)
+    mean: float = 0.0
+    sd: float = 1.0
+    usual: tuple[float, float] = (0.0, 1.0)
+    """The 1st and 99th percentiles, rounded."""
+
+    @cached_property
+    def _codes(self) -> dict[str, float]:
+        false = {"f": 0.0} if self.levels == NO_YES else {}
+        return false | {level_key(level): float(code) for code, level in enumerate(self.levels)}
+
+    def number(self, value: float | str | bool) -> float:
+        """A user's value as its number or code. A level may be given by its word or by its code."""
+        key = level_key(value)
+        if key in self._codes:
+            return self._codes[key]
+        try:
+            number = float(value)
+        except (TypeError, ValueError):
+            number = math.nan
+        if self.levels and number not in range(len(self.levels)):
+            raise InputError(f"'{self.name}' cannot be {quoted([value])}. Choose from {quoted(self.levels)}.")
+        if not math.isfinite(number):
+            raise InputError(f"The value {quoted([value])} for '{self.name}' is not a number. Give a finite number.")
+        if not self.limits[0] <= number <= self.limits[1]:
+            raise InputError(f"'{self.name}' cannot be {number:g}. Give a value {self.possible}.")
+        return number
+
+    @property
+    def possible(self) -> str:
+        """The limits in words, to follow "a value"."""
+        low, high = self.limits
+        if math.isinf(high):
+            return "of any size" if math.isinf(low) else f"of at least {low:g}"
+        return f"of at most {high:g}" if math.isinf(low) else f"from {low:g} to {high:g}"
+
+    def coded(self, cohort: Cohort) -> NDArray[np.float64]:
+        """This column in a cohort, as numbers or codes; all NaN if the cohort lacks it."""
+        values = cohort.values(self.name)
+        if values is None:
+            return np.full(len(cohort.times), np.nan)
+        if isinstance(values, np.ndarray) and (not self.levels or self.levels == NO_YES and _binary(values)):
+            return values
+        codes, words = _factors(values)
+        numbers = np.array([*(self._codes.get(level_key(word), np.nan) for word in words), np.nan])[codes]
+        if len(unknown := np.flatnonzero(np.isnan(numbers) & (codes >= 0))):
+            row = unknown[0]
+            expected = f"one of {quoted(self.levels)}" if self.levels else "a number"
+            raise InputError(
+                f"Column '{self.name}' holds {quoted([words[codes[row]]])} for patient "
+                f"'{cohort.patients[cohort.owners[row]]}' at time {cohort.times[row]:g}, where {expected} is "
+                "expected. Correct or empty that cell."
+            )
+        return numbers
+
+    def to_json(self) -> dict[str, Any]:
+        lists = {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
+        return lists | {"limits": [None if math.isinf(limit) else limit for limit in self.limits]}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Column":
+        fields: dict[str, Any] = {key: tuple(item) if isinstance(item, list) else item for key, item in stored.items()}
+        low, high = stored["limits"]
+        fields["limits"] = (-math.inf if low is None else low, math.inf if high is None else high)
+        return cls(**fields)
+
+    @classmethod
+    def infer(cls, cohort: Cohort, name: str, role: Role) -> "Column":
+        """Describe a column that is not empty. What the settings declare overrides what the values suggest."""
+        declared, values = cohort.declared.get(name, {}), cohort.values(name)
+        assert values is not None
+        kind, levels, grades = _kind(name, values, role, declared)
+        numbers = cls(name, name, levels=levels).coded(cohort)
+        if levels or grades:
+            limits = (grades[0], grades[-1]) if grades else (0.0, len(levels) - 1.0)
+        else:
+            limits = _limits(numbers, cohort.owners, role)
+        if "limits" in declared and not levels:
+            limits = (float(declared["limits"][0]), float(declared["limits"][1]))
+        numbers = cohort.first(numbers) if role == "static" else numbers
+        known = numbers[~np.isnan(numbers)]
+        return cls(
+            name=name,
+            label=declared.get("label", name),
+            unit=declared.get("unit", ""),
+            role=role,
+            kind=kind,
+            modifiable=role != "static" and declared.get("modifiable", True),
+            levels=levels,
+            grades=grades,
+            limits=limits,
+            mean=float(known.mean()),
+            sd=float(known.std()),
+            usual=_usual(known, limits) if kind == "number" else (float(known.min()), float(known.max())),
+        )
+
+
+def _binary(values: NDArray[np.float64]) -> bool:
+    return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
+
+
+def _factors(values: Values) -> tuple[NDArray[Any], list[str]]:
+    """Each cell's position among the column's distinct values (-1 if missing), and those values as words."""
+    if isinstance(values, pd.Categorical):
+        return values.codes, values.categories.tolist()
+    codes, distinct = pd.factorize(values, sort=True)
+    return codes, [level_key(number) for number in distinct]
+
+
+def _kind(
+    name: str, values: Values, role: Role, declared: Mapping[str, Any]
+) -> tuple[Kind, tuple[str, ...], tuple[float, ...]]:
+    """The kind, levels and grades of a column."""
+    kind, levels = declared.get("kind"), tuple(declared.get("levels", ()))
+    if isinstance(values, np.ndarray) and kind != "category" and not any(isinstance(level, str) for level in levels):
+        known = values[~np.isnan(values)]
+        distinct = np.unique(known)
+        if kind in (None, "yes_no") and len(levels) < 3 and _binary(distinct):
+            return "yes_no", NO_YES, ()
+        few = len(distinct) <= min(MOST_GRADES, len(known) / 5) and not (distinct % 0.5).any()
+        if kind == "grade" or kind is None and (levels or few and role == "feature"):
+            return "grade", (), tuple(sorted(float(grade) for grade in levels or distinct))
+        if kind != "yes_no":
+            return "number", (), ()
+    if kind == "number" or kind == "grade" and not levels:
+        raise InputError(f"Column '{name}' holds words but is declared a {kind}. List its levels, in order.")
+    if not levels:
+        codes, words = _factors(values)
+        levels = tuple(words[code] for code in np.unique(codes[codes >= 0]))
+    levels = tuple(str(level) for level in levels)
+    if kind == "yes_no" and len(levels) != 2:
+        raise InputError(f"Column '{name}' is declared yes_no but has the levels {quoted(levels)}. Keep two of them.")
+    if len(levels) == 2 and kind != "grade":
+        return "yes_no", levels, ()
+    if kind == "grade" or kind is None and role == "feature" and "levels" in declared:
+        return "grade", levels, tuple(float(code) for code in range(len(levels)))
+    return "category", levels, ()
+
+
+def _limits(numbers: NDArray[np.float64], owners: NDArray[np.int64], role: Role) -> tuple[float, float]:
+    """Never negative if no value is; a ceiling only where many patients' values pile up on the highest one."""
+    known = numbers[~np.isnan(numbers)]
+    top = known.max()
+    at_top, below = np.count_nonzero(known == top), known[known < top]
+    piled = (
+        role == "feature"
+        and len(np.unique(owners[numbers == top])) >= 10
+        and at_top >= 0.01 * len(known)
+        and at_top >= 0.25 * np.count_nonzero(below == below.max(initial=-math.inf))
+    )
+    return 0.0 if known.min() >= 0 else -math.inf, float(top) if piled else math.inf
+
+
+def _usual(known: NDArray[np.float64], limits: tuple[float, float]) -> tuple[float, float]:
+    low, high = np.percentile(known, [1, 99])
+    if low == high:
+        low, high = known.min(), known.max()
+    digits = 2 - math.floor(math.log10(high - low or 1))
+    low, high = np.clip([round(float(end), digits) for end in (low, high)], *limits)
+    return float(low), float(high)

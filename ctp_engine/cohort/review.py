@@ -1,0 +1,55 @@
+"""Compare new patients with the cohort that a model was fitted on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctp_engine.cohort.cohort import Cohort
+from ctp_engine.cohort.column import Column
+from ctp_engine.cohort.words import counted, quoted
+
+
+def review(
+    cohort: Cohort, columns: Sequence[Column], numbers: NDArray[np.float64]
+) -> tuple[list[str], NDArray[np.bool_]]:
+    """Notes, and the [patients, features] that cannot be trusted, from `numbers` [visits, columns]."""
+    lowest, highest = (ends.reduceat(numbers, cohort.starts[:-1]) for ends in (np.fmin, np.fmax))
+    floor, ceiling, low, high, sd = np.array([(*column.limits, *column.usual, column.sd) for column in columns]).T
+    is_feature = np.array([column.role == "feature" for column in columns])
+    is_number = np.array([column.kind == "number" for column in columns])
+    span = high - low
+
+    # One wild value has to lie further out than a whole history does, because real labs have long tails.
+    far = (highest > high + 3 * span) | (lowest < low - 3 * span) | (lowest > high + np.maximum(span, np.abs(high)))
+    far |= (low > 0.02 * span) & (highest > 0) & (highest < low / 3)
+    far &= is_number
+    impossible = ((lowest < floor) | (highest > ceiling)) & ~far
+
+    notes = []
+    if absent := [column.name for column in columns if cohort.values(column.name) is None]:
+        notes.append(f"The table has no column {quoted(absent)}, so the model treats it as not recorded.")
+    for position in np.flatnonzero((far | impossible).any(axis=0)):
+        column = columns[position]
+        if far[:, position].any():
+            usual = f"{low[position]:g} to {high[position]:g} {column.unit}".rstrip()
+            notes.append(
+                f"'{column.name}' of {_who(cohort, far[:, position])} lies far outside the cohort's usual {usual}. "
+                "This is likely a unit error: check the unit."
+            )
+        if impossible[:, position].any():
+            notes.append(
+                f"'{column.name}' of {_who(cohort, impossible[:, position])} is beyond its limits: a value "
+                f"{column.possible} is expected. Check the unit, and whether it is a code for missing."
+            )
+
+    wrong = far | (lowest < floor - sd / 4) | (highest > ceiling + sd / 4)
+    # A skewed lab can hide a tenfold error, so a patient with many wrong features has no trusted one.
+    measured = (is_number & is_feature & ~np.isnan(lowest)).sum(axis=1)
+    wholly = (wrong[:, is_feature].sum(axis=1) >= np.maximum(2, measured / 3)) | wrong[:, ~is_feature].any(axis=1)
+    return notes, wrong[:, is_feature] | wholly[:, None]
+
+
+def _who(cohort: Cohort, chosen: NDArray[np.bool_]) -> str:
+    ids = [cohort.patients[position] for position in np.flatnonzero(chosen)]
+    return f"patient {quoted(ids)}" if len(ids) == 1 else f"{counted(len(ids), 'patient')} ({quoted(ids, 3)})"

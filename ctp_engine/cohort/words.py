@@ -1,0 +1,46 @@
+"""The words that tables use for levels and units of time, and how messages quote them."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+_YES = ("yes", "y", "true", "t", "ja", "oui", "si", "sí", "sim", "wahr", "vrai", "positive", "pos", "present")
+_NO = ("no", "n", "false", "nein", "nee", "non", "não", "falsch", "faux", "negative", "neg", "absent")
+_SYNONYMS = dict.fromkeys(_YES, "1") | dict.fromkeys(_NO, "0") | {"male": "m", "female": "f"}
+_DAYS = {"second": 1 / 86400, "minute": 1 / 1440, "hour": 1 / 24, "day": 1, "week": 7, "month": 30.4375, "year": 365.25}
+
+
+def fold(text: object) -> str:
+    """Text without the differences that people do not mean: letter case and spacing."""
+    return " ".join(str(text).split()).casefold()
+
+
+def level_key(value: object) -> str:
+    """What a level means, whatever its spelling: `Yes`, `y`, `TRUE` and 1.0 share a key, as do `M` and `male`."""
+    word = fold(value)
+    try:
+        return f"{float(word) + 0:.15g}"
+    except ValueError:
+        return _SYNONYMS.get(word, word)
+
+
+def days_in(unit: str) -> float | None:
+    """The length of a unit of time, or None if the word is not one (`visit`, `age`)."""
+    return _DAYS.get(fold(unit).removesuffix("s"))
+
+
+def quoted(names: Iterable[object], most: int = 8) -> str:
+    """Names for a message: `'a', 'b' and 3 more`."""
+    texts = [str(name) for name in names]
+    shown = ", ".join(f"'{text[:60]}…'" if len(text) > 60 else f"'{text}'" for text in texts[:most])
+    return f"{shown} and {len(texts) - most:,} more" if len(texts) > most else shown
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def hint(name: str, known: Iterable[str]) -> str:
+    """The remedy for an unknown name: the nearest known one, or the list."""
+    names = list(known)
+    close = get_close_matches(name[:100], names[:2000], n=1)
+    return f"Did you mean {quoted(close)}?" if close else f"Choose from {quoted(names, 12)}."
