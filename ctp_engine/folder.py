@@ -93,6 +93,8 @@ def write_folder(
             os.replace(staging / WEIGHTS, waiting)
             os.replace(staging / MANIFEST, folder / MANIFEST)
             os.replace(waiting, folder / WEIGHTS)
+            for abandoned in folder.glob(_waiting_weights(folder, "?" * 12).name):
+                abandoned.unlink()
         else:
             os.replace(staging, folder)
     except OSError as error:

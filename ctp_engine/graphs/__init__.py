@@ -1,0 +1,1 @@
+"""Causal graphs as files, and how two graphs differ."""
