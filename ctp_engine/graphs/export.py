@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import networkx as nx
 import pandas as pd
 
+from ctp_engine.cohort.export import to_csv
 from ctp_engine.errors import InputError
-from ctp_engine.spreadsheet import to_csv
 
 EDGE_COLUMNS = ("support", "strength", "sign", "origin")
 _SHAPES = {"static": "shape=box", "treatment": "shape=hexagon", "hidden": "style=dashed"}

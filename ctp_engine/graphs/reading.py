@@ -12,11 +12,11 @@ import networkx as nx
 from charset_normalizer import from_bytes
 
 from ctp_engine.errors import InputError
-from ctp_engine.spreadsheet import original_text
 
 MAX_BYTES = 2**20
 MAX_EDGES = 50_000
 _HEADERS = (("cause", "effect"), ("from", "to"), ("source", "target"))
+_DEFUSING_APOSTROPHE = re.compile(r"^'(?=[=+\-@])")
 _QUOTED = r'"(?:[^"\\]|\\.)*+"'
 _COMMENT = r"//[^\n]*+|\#[^\n]*+|/\*.*?(?:\*/|\Z)"
 _OPENING = re.compile(
@@ -120,7 +120,7 @@ def _from_edge_list(text: str) -> nx.DiGraph:
             graph: nx.DiGraph = nx.DiGraph()
             for row in rows:
                 cells = dict(zip(header, map(str.strip, row), strict=False))
-                ends = [original_text(cells.get(name, "")) for name in names]
+                ends = [_DEFUSING_APOSTROPHE.sub("", cells.get(name, "")) for name in names]
                 if any(ends) and not all(ends):
                     raise InputError(f"Line {rows.line_num} of the graph lacks a cause or an effect. Give both.")
                 # A table of votes also lists the edges that were turned down.
