@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     import torch
 
     from ctp_engine.cohort.cohort import Cohort
+    from ctp_engine.simulators.simulation import Simulation
 
 _PACKAGE = Path(__file__).parent
 # The folder that holds dashboard/, models/ and .streamlit/: inside the package in a wheel, beside it in a clone.
@@ -67,6 +69,15 @@ def demo_patients(name: str) -> "Cohort":
 
     roles = _demo_recipe(name)["read"]
     return read_cohort(MODELS / name / DEMO_PATIENTS, **roles)
+
+
+@cache
+def demo_truth(name: str) -> "Simulation | None":
+    """The simulation that a bundled model's demo patients came from; None if they are real. No model ever sees it."""
+    from ctp_engine.simulators.catalogue import simulate
+
+    arguments = _demo_recipe(name).get("simulation")
+    return simulate(**arguments) if arguments else None
 
 
 def _demo_recipe(name: str) -> dict[str, Any]:

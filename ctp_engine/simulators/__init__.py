@@ -1,0 +1,1 @@
+"""Cohorts whose true graph and true treatment effects are known."""
