@@ -1,0 +1,114 @@
+"""Drive the dashboard in a real browser, for the tests, the benchmark and the docs' screenshots."""
+
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from playwright.sync_api import Browser, Page, sync_playwright
+
+ROOT = Path(__file__).resolve().parent.parent
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-first-run",
+]
+# True once the page has been idle, with every chart drawn, for a moment.
+SETTLED = """() => {
+    const app = document.querySelector('[data-testid=stApp]');
+    const busy = app?.dataset.testScriptState !== 'notRunning' || !document.querySelector('.ctp-notice')
+        || document.querySelector('[data-stale=true], [data-testid=stSkeleton]')
+        || [...document.querySelectorAll('[data-testid=stPlotlyChart]')].some(c => !c.querySelector('.main-svg'));
+    if (busy || !window.idleSince) window.idleSince = performance.now();
+    return performance.now() - window.idleSince > 250;
+}"""
+
+
+@contextmanager
+def serving(log: Path, **options: str) -> Iterator[str]:
+    """Run the dashboard as `ctp app` does, on a free port, and give its address. `options` go to `launch`."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    code = f"from dashboard.launch import launch; launch(port={port}, browser=False, **{options!r})"
+    with log.open("w") as output:
+        server = subprocess.Popen([sys.executable, "-u", "-c", code], cwd=ROOT, stdout=output, stderr=output)
+    try:
+        while f":{port}" not in log.read_text():
+            if server.poll() is not None:
+                raise RuntimeError(f"The dashboard did not start:\n{log.read_text()}")
+            time.sleep(0.1)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        server.kill()
+        server.wait()
+
+
+@contextmanager
+def chromium() -> Iterator[Browser]:
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
+
+
+class Tab:
+    """One visitor, with cookies of their own. `page` is Playwright's; the methods wait for the redraw."""
+
+    def __init__(self, browser: Browser, url: str, size: tuple[int, int] = (1366, 768), dark: bool = False) -> None:
+        self.url = url
+        self.context = browser.new_context(
+            viewport={"width": size[0], "height": size[1]}, color_scheme="dark" if dark else "light"
+        )
+        self.context.set_default_timeout(60_000)
+        self.page: Page = self.context.new_page()
+        self.requests: list[str] = []
+        self.errors: list[str] = []
+        self.page.on("request", lambda request: self.requests.append(request.url))
+        self.page.on("pageerror", lambda error: self.errors.append(str(error)))
+
+    def open(self, address: str = "") -> "Tab":
+        self.page.goto(f"{self.url}/{address}")
+        return self.settle()
+
+    def settle(self) -> "Tab":
+        self.page.evaluate("window.idleSince = 0")
+        self.page.wait_for_function(SETTLED, polling=30)
+        return self
+
+    def go(self, title: str) -> "Tab":
+        """Move to a page through the menu."""
+        self.page.get_by_test_id("stTopNavLink").filter(has_text=title, visible=True).first.click()
+        return self.settle()
+
+    def choose(self, label: str, option: str) -> "Tab":
+        box = self.page.get_by_role("combobox", name=label).first
+        box.click()
+        box.fill(option)
+        self.page.get_by_role("option", name=option, exact=True).click()
+        return self.settle()
+
+    def type(self, label: str, value: object) -> "Tab":
+        field = self.page.get_by_label(label).and_(self.page.locator("input:not([type=range])")).first
+        field.fill(str(value))
+        field.press("Enter")
+        return self.settle()
+
+    def click(self, text: str) -> "Tab":
+        """Press the button, tab, switch or choice that shows this text."""
+        self.page.get_by_text(text, exact=True).filter(visible=True).first.click()
+        return self.settle()
+
+    def download(self, button: str) -> bytes:
+        with self.page.expect_download() as started:
+            self.page.get_by_role("button", name=button).click()
+        return started.value.path().read_bytes()
+
+    @property
+    def text(self) -> str:
+        return self.page.get_by_test_id("stMain").inner_text().replace("\u2060", "")

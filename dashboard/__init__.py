@@ -1,0 +1,1 @@
+"""The CTP dashboard: Streamlit pages over `ctp_engine`."""

@@ -1,0 +1,45 @@
+"""What every page shares: the navigation, the style, the notice, and the handling of errors."""
+
+import logging
+import traceback
+from pathlib import Path
+
+import streamlit as st
+
+from ctp_engine.errors import InputError
+
+from . import escaping
+from .navigation import all_pages
+from .visitor import recognise
+
+ASSETS = Path(__file__).parent / "assets"
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+NOTICE = "A research tool, not a medical device."
+
+
+def run() -> None:
+    st.set_page_config(
+        page_icon=str(ASSETS / "icon.svg"),
+        layout="wide",
+        initial_sidebar_state=300,
+        menu_items={"About": f"CTP shows what holding a marker might do to a patient's course. {NOTICE}"},
+    )
+    if st.get_option("server.address") not in LOOPBACK and not st.get_option("global.appTest"):
+        st.error("This dashboard shows patient data, so it runs on 127.0.0.1 only. Start it with `ctp app`.")
+        return
+    st.logo(str(ASSETS / "logo.svg"), icon_image=str(ASSETS / "icon.svg"), size="large")
+    st.html(ASSETS / "style.css")
+    page = st.navigation(all_pages(), position="top")
+    st.set_page_config(page_title=f"{page.title} · CTP")
+    with st.container(key="ctp-notice"):
+        st.html(f'<p class="ctp-notice">{NOTICE} Nothing leaves this computer.</p>')
+        recognise()
+    try:
+        page.run()
+    except InputError as error:
+        st.error(escaping.markdown(str(error)))
+    except Exception as error:
+        # An exception's own message can quote a patient's values, so only its kind and place are logged.
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        logging.getLogger("ctp").error("Traceback of a %s:\n%s", type(error).__name__, frames)
+        st.error("This page could not be drawn because of a fault in CTP. The terminal shows where it happened.")

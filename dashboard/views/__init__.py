@@ -1,0 +1,1 @@
+"""One module per page. Each has a `show()` that collects inputs, calls the engine and draws."""

@@ -1,0 +1,81 @@
+"""Values as a clinician reads them: own units, sensible digits, chances as percentages. All results are plain text."""
+
+import math
+from collections.abc import Sequence
+
+from ctp_engine.cohort.column import Column
+
+TIME_UNITS = {"years", "months", "weeks", "days", "hours", "minutes", "seconds"}
+
+
+def is_chance(column: Column) -> bool:
+    return column.kind == "yes_no" and column.role == "feature"
+
+
+def factor(column: Column) -> int:
+    """From the engine's number to the one shown."""
+    return 100 if is_chance(column) else 1
+
+
+def unit(column: Column) -> str:
+    return "% chance" if is_chance(column) else column.unit
+
+
+def titled(column: Column) -> str:
+    return f"{column.label} ({unit(column)})" if unit(column) else column.label
+
+
+def digits(column: Column, difference: float = 0.0) -> int:
+    """Decimals that resolve a tenth of the cohort's spread, and up to two more to show a smaller `difference`."""
+    usual = 0 if is_chance(column) else _decimals(column.sd)
+    return min(max(usual, _decimals(abs(difference) * factor(column)) - 1), usual + 2)
+
+
+def number(value: float, decimals: int, signed: bool = False) -> str:
+    rounded = round(value, decimals) + 0.0
+    return f"{rounded:{'+' if signed and rounded else ''},.{decimals}f}".replace("-", "−")
+
+
+def exact(value: float) -> str:
+    """A number that the user chose, without padding zeros."""
+    return f"{value + 0.0:,.10g}".replace("-", "−")
+
+
+def amount(column: Column, value: float, decimals: int | None = None) -> str:
+    """A predicted value with its unit: "2.4 mg/dL", "35%"."""
+    shown = number(value * factor(column), digits(column) if decimals is None else decimals)
+    return f"{shown}%" if is_chance(column) else f"{shown} {column.unit}".rstrip()
+
+
+def setting(column: Column, value: float) -> str:
+    """A recorded or chosen value: "2.45 mg/dL", "yes", "prednisone"."""
+    if column.kind in ("yes_no", "category"):
+        return column.levels[round(value)]
+    if column.levels and value in column.grades:
+        return column.levels[column.grades.index(value)]
+    return f"{exact(value)} {column.unit}".rstrip()
+
+
+def moment(time: float, time_unit: str) -> str:
+    """A point on the table's clock: "year 4.5", "age 71"."""
+    name = time_unit[:-1] if time_unit.lower() in TIME_UNITS else time_unit
+    return f"{name} {exact(round(time, max(2, _decimals(abs(time)))))}"
+
+
+def span(length: float, time_unit: str) -> str:
+    """A length of time: "3 years"."""
+    shown = exact(round(length, _decimals(length)))
+    if time_unit.lower() not in TIME_UNITS:
+        return f"{shown} units of {time_unit}"
+    return f"{shown} {time_unit[:-1] if shown == '1' else time_unit}"
+
+
+def listed(names: Sequence[str], most: int = 4) -> str:
+    """Names in running text: "a, b and c", or "a, b, c and 5 more"."""
+    shown = list(names) if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def _decimals(size: float) -> int:
+    """Decimals that give `size` two significant digits."""
+    return max(0, 1 - math.floor(math.log10(size))) if 0 < size < math.inf else 0
