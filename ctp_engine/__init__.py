@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Cancelled": "errors",
     "Cohort": "cohort.cohort",
+    "EffectModel": "dsw.model",
     "FitError": "errors",
     "Hold": "whatif.interventions",
     "InputError": "errors",
@@ -21,6 +22,7 @@ _HOMES = {
     "Shift": "whatif.interventions",
     "demo_patients": "bundled",
     "fit": "learning.fit",
+    "fit_effects": "dsw.fit",
     "load": "bundled",
     "read_cohort": "cohort.reading",
 }

@@ -16,5 +16,7 @@ def choose_device(name: str | torch.device = "auto") -> torch.device:
     if device is None or device.type not in ("cpu", "cuda"):
         raise InputError(f"There is no device called {name!r}. Use 'auto', 'cpu' or 'cuda'.")
     if device.type == "cuda" and (device.index or 0) >= (found := torch.cuda.device_count()):
-        raise InputError(f"The device '{device}' was asked for, but PyTorch finds {found} CUDA GPUs here. Use 'auto' or 'cpu'.")
+        raise InputError(
+            f"The device '{device}' was asked for, but PyTorch finds {found} CUDA GPUs here. Use 'auto' or 'cpu'."
+        )
     return device
