@@ -1,0 +1,75 @@
+"""`ctp effects fit` and `ctp effects estimate`"""
+
+import argparse
+import sys
+
+from ctp_engine.commands import options
+from ctp_engine.commands.output import add_out, tell, write_result
+
+
+def add_parser(commands: options.Commands) -> None:
+    parser = commands.add_parser(
+        "effects",
+        help="estimate what a recorded yes/no treatment does for each patient",
+        description="Deep Sequential Weighting: should this patient get this drug now?",
+    )
+    parser.set_defaults(run=lambda args: parser.print_help())
+    steps = parser.add_subparsers(title="commands", metavar="COMMAND")
+
+    fit = steps.add_parser(
+        "fit",
+        help="learn a treatment's effects from a table of visits",
+        description="Learn the effect of a treatment on an outcome, check overlap and balance, and save the model.",
+        epilog="Example: ctp effects fit icu.csv --treatment vasopressor --outcome map --static age sex --out my-model",
+    )
+    fit.add_argument("table", metavar="TABLE", help="CSV, TSV, xlsx or Parquet")
+    fit.add_argument("--treatment", required=True, metavar="COLUMN", help="whether it was given at each visit")
+    fit.add_argument("--outcome", required=True, metavar="COLUMN", help="a measurement, or a yes/no sign")
+    fit.add_argument("--horizon", type=int, default=1, metavar="N", help="so many visits later (default: 1)")
+    options.add_destination(fit)
+    fit.add_argument("--members", type=int, default=16, metavar="N", help="the ensemble's size (default: 16)")
+    fit.add_argument("--effort", type=float, default=1.0, metavar="X", help="scales the steps (default: 1)")
+    fit.add_argument("--seed", type=int, default=0, metavar="N")
+    fit.add_argument("--title", help="the model's name in the dashboard")
+    options.add_device(fit)
+    options.add_reading(fit, roles=True)
+    fit.set_defaults(run=run_fit)
+
+    estimate = steps.add_parser(
+        "estimate",
+        help="estimate the effect for each patient",
+        description="A CSV row per patient: the outcome with and without the treatment at their last visit.",
+        epilog="Example: ctp effects estimate icu",
+    )
+    options.add_model(estimate)
+    estimate.add_argument("patients", nargs="?", metavar="TABLE", help="their visits (default: the demo patients)")
+    add_out(estimate)
+    options.add_device(estimate)
+    options.add_reading(estimate)
+    estimate.set_defaults(run=run_estimate)
+
+
+def run_fit(args: argparse.Namespace) -> None:
+    from ctp_engine.folder import check_destination
+
+    check_destination(args.out, args.overwrite)
+    cohort = options.read_table(args.table, args)
+
+    from ctp_engine.dsw.fit import fit_effects
+    from ctp_engine.dsw.summary import cautions, findings
+
+    question, source = (args.treatment, args.outcome, args.horizon), {"title": args.title} if args.title else None
+    model = fit_effects(cohort, *question, args.seed, args.members, args.device, effort=args.effort, source=source)
+    model.save(args.out, args.overwrite)
+    tell([*model.card["notes"], *cautions(model.card)])
+    print(*findings(model.card, model.encoding.outcome.column), sep="\n")
+    print(f"Saved as '{args.out}'.", file=sys.stderr)
+
+
+def run_estimate(args: argparse.Namespace) -> None:
+    from ctp_engine.cohort.export import to_csv
+
+    model = options.load_model(args, "dsw")
+    estimates = model.estimate(options.read_patients(args, model))
+    tell(estimates.attrs["notes"])
+    write_result(to_csv(estimates), args)

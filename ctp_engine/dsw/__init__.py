@@ -1,0 +1,1 @@
+"""Deep Sequential Weighting: what a recorded yes/no treatment does for one patient, when the sick get it."""

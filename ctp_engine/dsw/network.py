@@ -1,0 +1,103 @@
+"""The DSW network. Every weight has a leading axis over the members, so an ensemble runs as one tensor program."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from ctp_engine.dsw.settings import EffectSettings
+
+WINDOW = 24  # visits read in order; earlier ones arrive through the running means among the inputs
+_SHARPNESS = 3.0  # the attention energies lie within plus and minus this
+
+
+class Reading(NamedTuple):
+    """What the members make of each visit, from that visit and earlier ones."""
+
+    logit: Tensor  # [members, visits, batch]: of the propensity
+    usual: Tensor  # [members, visits, batch, targets]: each target under usual care
+    effect: Tensor  # [members, visits, batch, targets]: treated minus untreated
+    attention: Tensor  # [members, visits, batch]: the last visit's weight on each visit
+
+    def under(self, given: Tensor | float) -> Tensor:
+        """The targets if the treatment is `given` (1) or not (0).
+
+        Centring the treatment on its propensity (Robinson's decomposition) keeps an error in `usual` from passing
+        into `effect`, which it would do where the sick are the ones who are treated.
+        """
+        return self.usual + (given - self.logit.detach().sigmoid()).unsqueeze(-1) * self.effect
+
+
+class Network(nn.Module):
+    """Embedding, GRU with attention, treatment head and outcome head.
+
+        u_t = W x_t                                 q_t = tanh(W [u_t, z_(t-1)])
+        h_t = GRU([q_t, context_t], h_(t-1))        alpha_ts = softmax_s(tanh(w [h_t, h_s, h_t * h_s]) + b_(t-s))
+        o_t = sum_s alpha_ts h_s                    z_t = tanh(W [h_t, o_t])
+
+    `context` holds the static columns, the treatments at the visit before and the time since it. The heads read
+    `z_t` and the context, and add a linear term in the visit's inputs so that the GRU need not relay them.
+    """
+
+    def __init__(
+        self, members: int, inputs: int, context: int, targets: int, settings: EffectSettings, seed: int = 0
+    ) -> None:
+        super().__init__()
+        self.members, self.attends = members, settings.attention
+        width, heads, generator = settings.width, settings.head_width, torch.Generator().manual_seed(seed)
+
+        def weights(rows: int, columns: int, gain: float = 1.0) -> nn.Parameter:
+            return nn.Parameter(torch.randn(members, rows, columns, generator=generator) * gain / columns**0.5)
+
+        # Whatever reads a column starts at 0, so a column that was always 0 in the cohort never sways an estimate.
+        self.embed = weights(width, inputs, 0.0)
+        self.mix_input, self.mix_confounder = weights(width, width), weights(width, width, 0.3)
+        self.gate_input, self.gate_state = weights(3 * width, width), weights(3 * width, width, 0.5)
+        self.gate_context = weights(3 * width, context, 0.0)
+        self.score_now, self.score_then = weights(1, width, 0.3), weights(1, width, 0.3)
+        self.score_product = weights(1, width, 0.3)
+        self.score_lag = nn.Parameter(torch.linspace(-2.0, 0.0, WINDOW).repeat(members, 1))
+        self.pool_state, self.pool_attended = weights(width, width), weights(width, width, 0.5)
+        self.head, self.head_context = weights(heads, width), weights(heads, context, 0.0)
+        self.out, self.out_context = weights(1 + 2 * targets, heads, 0.1), weights(1 + 2 * targets, context, 0.0)
+        self.skip = weights(1 + targets, inputs, 0.0)
+
+    def forward(self, inputs: Tensor, context: Tensor) -> Reading:
+        """`inputs` and `context` are [members, visits, batch, columns]; the context's first column is 1."""
+        _, visits, batch, _ = inputs.shape
+        # Columns come before the batch from here on, so that each gate is a contiguous block.
+        inputs, context = inputs.flatten(1, 2).mT, context.flatten(1, 2).mT
+        mixed = (self.mix_input @ self.embed @ inputs).unflatten(2, (visits, batch))
+        gated = (self.gate_context @ context).unflatten(2, (visits, batch))
+        confounders, attention = self._recur(mixed, gated)
+        hidden = torch.baddbmm(self.head_context @ context, self.head, confounders.flatten(2)).tanh()
+        out = torch.baddbmm(self.out_context @ context, self.out, hidden)
+        level, effect = out.split([self.skip.shape[1], self.skip.shape[1] - 1], 1)
+        level = torch.baddbmm(level, self.skip, inputs).mT.unflatten(1, (visits, batch))
+        return Reading(level[..., 0], level[..., 1:], effect.mT.unflatten(1, (visits, batch)), attention)
+
+    def raise_effect(self, by: float) -> None:
+        """Add a constant to every member's effect on the first target."""
+        self.out_context.data[:, self.skip.shape[1], 0] += by
+
+    def _recur(self, mixed: Tensor, gated: Tensor) -> tuple[Tensor, Tensor]:
+        members, width, _, batch = mixed.shape
+        state = confounder = mixed.new_zeros(members, width, batch)
+        states, confounders = mixed.new_zeros(members, 0, width, batch), []
+        then, product = self.score_then.mT, self.score_product.mT
+        for mix, gate in zip(mixed.unbind(2), gated.unbind(2), strict=True):
+            query = torch.baddbmm(mix, self.mix_confounder, confounder).tanh()
+            gates, new = torch.baddbmm(gate, self.gate_input, query).split([2 * width, width], 1)
+            held_gates, held = torch.bmm(self.gate_state, state).split([2 * width, width], 1)
+            reset, keep = (gates + held_gates).sigmoid().chunk(2, 1)
+            state = torch.lerp(torch.addcmul(new, reset, held).tanh(), state, keep)
+            pooled = torch.bmm(self.pool_state, state)
+            if self.attends:
+                states = torch.cat([states, state.unsqueeze(1)], 1)
+                energy = (states * torch.addcmul(then, product, state).unsqueeze(1)).sum(2) + self.score_now @ state
+                lag = self.score_lag[:, -states.shape[1] :, None]
+                attention = torch.add(lag, energy.tanh(), alpha=_SHARPNESS).softmax(1)
+                pooled = torch.baddbmm(pooled, self.pool_attended, (states * attention.unsqueeze(2)).sum(1))
+            confounder = pooled.tanh()
+            confounders.append(confounder)
+        return torch.stack(confounders, 2), attention if self.attends else torch.zeros_like(mixed[:, 0])

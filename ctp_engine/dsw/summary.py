@@ -1,0 +1,53 @@
+"""A DSW card's findings in sentences, for the command line and the dashboard. All of it is plain text."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ctp_engine.cohort.column import Column
+from ctp_engine.dsw.checks import BALANCED
+
+_MOST_OVERLAP = 0.8
+
+
+def imbalanced(card: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """The covariates on which the arms still differ after weighting, worst first."""
+    rows = [row for row in card["checks"]["balance"] if abs(row["after"] or 0) > BALANCED]
+    return sorted(rows, key=lambda row: -abs(row["after"]))
+
+
+def findings(card: Mapping[str, Any], outcome: Column) -> list[str]:
+    """The average effect beside the naive difference, the overlap, and the error on unseen patients."""
+    checks, validation = card["checks"], card["validation"]
+    factor, unit = (100, " percentage points") if outcome.kind == "yes_no" else (1, f" {outcome.unit}".rstrip())
+    effect = "No average effect can be given"
+    if average := checks["average_effect"]:
+        estimate, low, high = (factor * average[key] for key in ("estimate", "low", "high"))
+        effect = f"The average effect is {estimate:+.3g}{unit} (95% interval {low:+.3g} to {high:+.3g})"
+    untreated, treated = (f"{arm['effective']:,.0f} of {arm['decisions']:,}" for arm in checks["sample"].values())
+    return [
+        f"{effect}; the naive difference between the arms is {factor * checks['naive_difference']:+.3g}{unit}.",
+        f"The arms overlap at {checks['overlap']['share']:.0%} of the decisions. "
+        f"The effective sample size is {treated} treated and {untreated} untreated.",
+        f"On unseen patients the outcome's RMSE is {validation['rmse']:.3g}, "
+        f"against {validation['last_value_rmse']:.3g} for its last value.",
+    ]
+
+
+def cautions(card: Mapping[str, Any]) -> list[str]:
+    """A sentence for each check that fails."""
+    checks, found = card["checks"], []
+    if checks["average_effect"] is None:
+        found.append(
+            "The history all but decides who is treated, so there are too few like patients in both arms to compare. "
+            "No estimate is supported."
+        )
+    elif (share := checks["overlap"]["share"]) < _MOST_OVERLAP:
+        found.append(f"The average effect holds only for the {share:.0%} of decisions that could have gone either way.")
+    if rows := imbalanced(card):
+        found.append(
+            f"After weighting, the arms still differ by more than {BALANCED} standard deviations on {len(rows)} of "
+            f"{len(checks['balance'])} covariates, most on '{rows[0]['covariate']}' ({rows[0]['after']:+.2f})."
+        )
+    if not card["validation"]["beats_last_value"]:
+        found.append("The model predicts the outcome no better than its last value does.")
+    return found
