@@ -64,10 +64,14 @@ class Cohort:
     @cached_property
     def _columns(self) -> dict[str, Values]:
         return {
-            fold(name): cells.array if isinstance(cells.array, pd.Categorical) else cells.to_numpy(dtype=np.float64)
+            str(name): cells.array if isinstance(cells.array, pd.Categorical) else cells.to_numpy(dtype=np.float64)
             for name, cells in self.visits.items()
             if name not in ("patient", "time")
         }
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {fold(name): name for name in self._columns}
 
     @cached_property
     def _positions(self) -> dict[str, int]:
@@ -75,7 +79,7 @@ class Cohort:
 
     def values(self, name: str) -> Values | None:
         """A column, found whatever its letter case; None if the table lacks it."""
-        return self._columns.get(fold(name))
+        return self._columns.get(name if name in self._columns else self._spellings.get(fold(name), ""))
 
     def first(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
         """Each patient's first recorded value in a column of numbers; NaN for a patient without one."""

@@ -73,7 +73,7 @@ class Column:
         values = cohort.values(self.name)
         if values is None:
             return np.full(len(cohort.times), np.nan)
-        if isinstance(values, np.ndarray) and (not self.levels or self.levels == NO_YES and _binary(values)):
+        if isinstance(values, np.ndarray) and (not self.levels or (self.levels == NO_YES and _binary(values))):
             return values
         codes, words = _factors(values)
         numbers = np.array([*(self._codes.get(level_key(word), np.nan) for word in words), np.nan])[codes]
@@ -152,11 +152,11 @@ def _kind(
         if kind in (None, "yes_no") and len(levels) < 3 and _binary(distinct):
             return "yes_no", NO_YES, ()
         few = len(distinct) <= min(MOST_GRADES, len(known) / 5) and not (distinct % 0.5).any()
-        if kind == "grade" or kind is None and (levels or few and role == "feature"):
+        if kind == "grade" or (kind is None and (levels or (few and role == "feature"))):
             return "grade", (), tuple(sorted(float(grade) for grade in levels or distinct))
         if kind != "yes_no":
             return "number", (), ()
-    if kind == "number" or kind == "grade" and not levels:
+    if kind == "number" or (kind == "grade" and not levels):
         raise InputError(f"Column '{name}' holds words but is declared a {kind}. List its levels, in order.")
     if not levels:
         codes, words = _factors(values)
@@ -166,7 +166,7 @@ def _kind(
         raise InputError(f"Column '{name}' is declared yes_no but has the levels {quoted(levels)}. Keep two of them.")
     if len(levels) == 2 and kind != "grade":
         return "yes_no", levels, ()
-    if kind == "grade" or kind is None and role == "feature" and "levels" in declared:
+    if kind == "grade" or (kind is None and role == "feature" and "levels" in declared):
         return "grade", levels, tuple(float(code) for code in range(len(levels)))
     return "category", levels, ()
 

@@ -1,29 +1,194 @@
-"""Read a table of visits."""
+"""Read a table of visits into a `Cohort`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from ctp_engine.cohort.cohort import Cohort
+from ctp_engine.cohort import limits
+from ctp_engine.cohort.cells import read_column
+from ctp_engine.cohort.cohort import Cohort, Values
+from ctp_engine.cohort.layout import Cells, key_columns, long_columns, spread
+from ctp_engine.cohort.names import find
+from ctp_engine.cohort.numerals import Numerals
+from ctp_engine.cohort.screening import changes, numbers_or_codes
+from ctp_engine.cohort.settings import SettingsSource, TableSettings
+from ctp_engine.cohort.sources import Source, open_table
+from ctp_engine.cohort.table import Table, listed
+from ctp_engine.cohort.times import read_times
+from ctp_engine.cohort.visits import Visits, number_patients, visit_rows
+from ctp_engine.cohort.words import counted, quoted
+from ctp_engine.errors import InputError
+
+_RESERVED = ("patient", "time", "hidden")
+_PURPOSES = {"features": "a feature", "static": "a static column", "treatments": "a treatment"}
 
 
 def read_cohort(
-    source: Any,
-    id: str = "patient",
-    time: str = "time",
-    features: Sequence[str] | None = None,
-    static: Sequence[str] = (),
-    treatments: Sequence[str] = (),
+    source: Source,
+    id: str | None = None,
+    time: str | None = None,
+    features: Iterable[str] | None = None,
+    static: Iterable[str] | None = (),
+    treatments: Iterable[str] | None = (),
+    settings: SettingsSource | None = None,
+    *,
+    missing: Iterable[str | float] | None = (),
+    day_first: bool | None = None,
+    decimal: str | None = None,
+    time_unit: str | None = None,
+    test: str | None = None,
+    value: str | None = None,
+    sheet: str | None = None,
 ) -> Cohort:
-    """Read a clean CSV file or DataFrame with one row per visit."""
-    table = source if isinstance(source, pd.DataFrame) else pd.read_csv(source, dtype={id: str})
-    others = [name for name in table if name not in (id, time, *static, *treatments)]
-    chosen = tuple(others if features is None else features)
-    columns = {
-        name: table[name].astype(float if pd.api.types.is_numeric_dtype(table[name]) else "category")
-        for name in (*chosen, *static, *treatments)
+    """Read visits from a path, an open file or a DataFrame: CSV, TSV, xlsx or Parquet, wide or long.
+
+    Args:
+        id, time: The columns of the patient's id and of the visit's time or date. Found by name if not given.
+        features: The columns that change over time and are modelled. None means all that have no other role.
+        static: The columns that describe the patient, such as sex.
+        treatments: Recorded drugs, doses or trial arms.
+        settings: A TOML file or a dict with the keys of this function, `columns` and `knowledge`. Arguments win.
+        missing: Further codes and words for a missing value, such as -4.
+        day_first: Whether 01/02/2024 is in February. Needed only if the table does not show it.
+        decimal: The decimal mark. Needed only if the table does not show it.
+        time_unit: The unit of a numeric time, or the one that dates are counted in (years by default).
+        test, value: In a table with one row per result, the columns of the tests' names and of the results.
+        sheet: The sheet of a workbook.
+
+    Whatever was merged, changed or left out is told in the cohort's `notes`.
+    """
+    given = {
+        "id": id,
+        "time": time,
+        "features": None if features is None else _items(features),
+        "static": _items(static) or None,
+        "treatments": _items(treatments) or None,
+        "missing": _items(missing) or None,
+        "day_first": day_first,
+        "decimal": decimal,
+        "time_unit": time_unit,
+        "test": test,
+        "value": value,
+        "sheet": sheet,
     }
-    visits = pd.DataFrame({"patient": table[id].astype(str), "time": table[time].astype(float), **columns})
-    visits = visits.groupby(["patient", "time"], as_index=False).first()
-    return Cohort(visits, chosen, tuple(static), tuple(treatments), time_unit=time)
+    stored = TableSettings.read(settings).to_dict()
+    chosen = TableSettings.read(stored | {key: item for key, item in given.items() if item is not None})
+    wanted = [name for name in (chosen.id, chosen.time) if name is not None]
+    return _read(open_table(source, wanted, chosen.sheet), chosen)
+
+
+def _items(given: Any) -> tuple[Any, ...]:
+    """A list of any kind, or one item without its list."""
+    if given is None:
+        return ()
+    items = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
+    return tuple(item.item() if isinstance(item, np.generic) else item for item in items)
+
+
+def _read(table: Table, settings: TableSettings) -> Cohort:
+    id, time = key_columns(table, settings)
+    table = visit_rows(table, id, time)
+    numerals = Numerals(table, id, settings.decimal)
+    owners, ids = number_patients(table.columns[id])
+    times = read_times(time, numerals, owners, settings)
+    visits = Visits.of(owners, times.values, ids)
+    notes = [*table.notes, *times.notes]
+
+    available = {name: Cells(cells, slice(None)) for name, cells in table.columns.items() if name not in (id, time)}
+    if long := long_columns(table, settings):
+        tests, used = spread(table, *long)
+        if clash := [name for name in tests if name in available and name not in used]:
+            raise InputError(f"{quoted(clash)} is both a column and a test in column '{long[0]}'. Rename one of them.")
+        available = tests | {name: cells for name, cells in available.items() if name not in used}
+        notes.append(
+            f"The table has one row per result; the {counted(len(tests), 'test')} in '{long[0]}' became columns."
+        )
+    elif len(visits.times) < len(table.rows):
+        shared = np.bincount(visits.of_row) > 1
+        notes.append(
+            f"Rows for the same patient and time were combined into one visit, in {counted(int(shared.sum()), 'case')} "
+            f"({listed(table.rows[shared[visits.of_row]])}). Numbers that differ were averaged."
+        )
+    roles = _roles(settings, list(available), (id, time))
+    limits.check_shape(len(visits.times), sum(map(len, roles.values())))
+    described = {
+        find(name, [*available, *table.columns], "described in the settings"): column
+        for name, column in settings.columns.items()
+    }
+
+    columns: dict[str, Values] = {}
+    declared: dict[str, Mapping[str, Any]] = {}
+    kept: dict[str, list[str]] = {role: [] for role in roles}
+    for role, spellings in roles.items():
+        for source, name in spellings.items():
+            found, column = available[source], dict(described.get(source, {}))
+            if len(found.units) > 1:
+                raise InputError(f"Test '{name}' comes in the units {quoted(found.units)}. Convert them to one unit.")
+            codes = (*settings.missing, *column.pop("missing", ()))
+            rows = table.rows[found.positions]
+            values, remarks = read_column(name, found.cells, rows, numerals, column | {"missing": codes})
+            values, differs = visits.combine(values, found.positions, column.get("kind") == "category")
+            if long and differs.any() and isinstance(found.positions, slice) and _is_leftover(role, settings):
+                notes.append(f"Column '{name}' describes single results and not visits, so it was left out.")
+                continue
+            notes += remarks
+            if differs.any():
+                notes.append(_disagreement(name, values, differs, rows[differs[visits.of_row[found.positions]]]))
+            if name in _RESERVED:
+                notes.append(f"The name '{name}' is reserved, so that column is now '{name} (column)'.")
+                name = f"{name} (column)"
+            columns[name] = values
+            kept[role].append(name)
+            if column := dict(zip(["unit"], found.units, strict=False)) | column:
+                declared[name] = column
+
+    frame = pd.DataFrame(
+        {"patient": pd.array(ids.take(visits.owners), "str"), "time": visits.times, **columns}, copy=False
+    )
+    for name in kept["static"]:
+        if count := int(changes(numbers_or_codes(columns[name]), visits.owners).sum()):
+            notes.append(f"Static column '{name}' changes for {counted(count, 'patient')}; the first value is used.")
+    return Cohort(
+        frame,
+        tuple(kept["features"]),
+        tuple(kept["static"]),
+        tuple(kept["treatments"]),
+        tuple(notes),
+        times.unit,
+        declared,
+        settings.knowledge,
+        features_named=settings.features is not None,
+    )
+
+
+def _is_leftover(role: str, settings: TableSettings) -> bool:
+    return role == "features" and settings.features is None
+
+
+def _roles(settings: TableSettings, available: list[str], keys: tuple[str, str]) -> dict[str, dict[str, str]]:
+    """For each role, its columns' names in the table and as the user spelled them."""
+    taken = {keys[0]: "the id", keys[1]: "the time"}
+    roles: dict[str, dict[str, str]] = {role: {} for role in _PURPOSES}
+    for role, purpose in _PURPOSES.items():
+        for name in getattr(settings, role) or ():
+            source = find(name, [*available, *keys], f"named as {purpose}")
+            if taken.setdefault(source, purpose) != purpose:
+                raise InputError(f"Column '{name}' is named as {taken[source]} and as {purpose}. Give it one role.")
+            roles[role][source] = name
+    if settings.features is None:
+        roles["features"] = {name: name for name in available if name not in taken}
+    return roles
+
+
+def _disagreement(name: str, values: Values, differs: NDArray[np.bool_], rows: NDArray[np.int64]) -> str:
+    numbers = numbers_or_codes(values)
+    if np.isnan(numbers[differs]).all():
+        outcome = "the value counts as missing"
+    elif np.isin(numbers[~np.isnan(numbers)], (0, 1)).all():
+        outcome = "yes (1) was kept"
+    else:
+        outcome = "they were averaged"
+    return f"Column '{name}' has different values for one visit in {listed(rows)}; {outcome}."

@@ -45,7 +45,13 @@ class Schema:
     @classmethod
     def infer(cls, cohort: Cohort) -> "Schema":
         """Describe the columns that a model can learn from, and note the others."""
-        roles, notes = screen(cohort)
+        verdicts = screen(cohort)
+        roles = {name: verdict.role for name, verdict in verdicts.items() if verdict.role}
+        notes = [
+            f"Column '{name}' {'is used as static' if verdict.role else 'was set aside'}: {verdict.reason}."
+            for name, verdict in verdicts.items()
+            if verdict.reason
+        ]
         if "feature" not in roles.values():
             remedy = "Give at least one column of measurements that change between a patient's visits."
             raise InputError(" ".join(["No column is left to model as a feature.", *notes[:5], remedy]))

@@ -1,56 +1,147 @@
-"""Decide which of a cohort's columns a model can learn from."""
+"""Decide which of a cohort's columns a model can learn from, and in which role."""
 
+from dataclasses import dataclass
 from hashlib import blake2b
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ctp_engine.cohort.cohort import Cohort
+from ctp_engine.cohort.cohort import Cohort, Values
 from ctp_engine.cohort.column import Role
+from ctp_engine.cohort.names import names_fate, names_id, names_time
+from ctp_engine.cohort.words import days_in, fold, tokens
 
 MOST_LEVELS = 30
 
 
-def screen(cohort: Cohort) -> tuple[dict[str, Role], list[str]]:
-    """The role of each usable column, and a note on each of the others. The notes quote no patient's values."""
+@dataclass(frozen=True)
+class Verdict:
+    """A column's role, or None to set it aside. The reason is empty if the role is the one that was given."""
+
+    role: Role | None
+    reason: str = ""
+    tells_future: bool = False
+
+
+def screen(cohort: Cohort) -> dict[str, Verdict]:
+    """A verdict on each column. Roles that the user named are never changed. The reasons quote no patient's values."""
     given: dict[Role, tuple[str, ...]] = {
         "treatment": cohort.treatments,
         "static": cohort.static,
         "feature": cohort.features,
     }
-    roles: dict[str, Role] = {}
-    notes = []
+    verdicts: dict[str, Verdict] = {}
     originals: dict[bytes, str] = {}
     for role, names in given.items():
         for name in names:
-            numbers = numbers_or_codes(cohort, name)
-            original = originals.setdefault(blake2b(numbers.tobytes()).digest(), name)
-            reason = unusable(cohort, name, role) or (original != name and f"it duplicates '{original}'")
-            if reason:
-                notes.append(f"Column '{name}' was set aside: {reason}.")
+            numbers, worded = _numbers(cohort, name)
+            original = originals.setdefault(blake2b(np.nan_to_num(numbers, nan=np.inf).tobytes()).digest(), name)
+            if reason := unusable(cohort, name, role):
+                verdicts[name] = Verdict(None, reason)
+            elif original != name:
+                verdicts[name] = Verdict(None, f"it duplicates '{original}'")
+            elif role == "feature" and not cohort.features_named:
+                verdicts[name] = _leftover(cohort, name, numbers, worded)
             else:
-                roles[name] = role
-    return roles, notes
-
-
-def numbers_or_codes(cohort: Cohort, name: str) -> NDArray[np.float64]:
-    values = cohort.values(name)
-    assert values is not None
-    if isinstance(values, pd.Categorical):
-        return np.where(values.codes < 0, np.nan, values.codes)
-    return values
+                verdicts[name] = Verdict(role)
+    if not cohort.features_named:
+        verdicts |= _events(cohort, verdicts)
+    return verdicts
 
 
 def unusable(cohort: Cohort, name: str, role: Role) -> str | None:
     """Why nothing can be learned from a column in this role, if that is so."""
-    numbers = numbers_or_codes(cohort, name)
+    numbers, worded = _numbers(cohort, name)
     numbers = cohort.first(numbers) if role == "static" else numbers
     known = numbers[~np.isnan(numbers)]
     if not len(known):
         return "it is empty"
     if known.min() == known.max():
         return "it is constant"
-    if isinstance(cohort.values(name), pd.Categorical) and len(np.unique(known)) > MOST_LEVELS:
-        return f"it holds free text (more than {MOST_LEVELS} different words)"
+    if worded and len(np.unique(known)) > MOST_LEVELS:
+        return f"it holds dates or free text (more than {MOST_LEVELS} different words)"
     return None
+
+
+def _numbers(cohort: Cohort, name: str) -> tuple[NDArray[np.float64], bool]:
+    values = cohort.values(name)
+    assert values is not None
+    return numbers_or_codes(values), isinstance(values, pd.Categorical)
+
+
+def numbers_or_codes(values: Values) -> NDArray[np.float64]:
+    return np.where(values.codes < 0, np.nan, values.codes) if isinstance(values, pd.Categorical) else values
+
+
+def changes(numbers: NDArray[np.float64], owners: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """For each patient, whether the recorded values differ."""
+    starts = np.flatnonzero(np.diff(owners, prepend=-1))
+    return np.fmax.reduceat(numbers, starts) > np.fmin.reduceat(numbers, starts)
+
+
+def _leftover(cohort: Cohort, name: str, numbers: NDArray[np.float64], worded: bool) -> Verdict:
+    """The role of a column that is a feature only because nobody named it."""
+    if names_id(name):
+        return Verdict(None, "it is an identifier")
+    repeated = np.bincount(cohort.owners[~np.isnan(numbers)]).max() > 1
+    if not changes(numbers, cohort.owners).any():
+        if names_fate(name):
+            return Verdict(None, "it seems to tell the future, namely how or when follow-up ended", tells_future=True)
+        if not worded and _tracks_follow_up(cohort, cohort.first(numbers)):
+            return Verdict(None, "it seems to tell the future, as it tracks the length of follow-up", tells_future=True)
+        at_entry = np.isnan(np.delete(numbers, cohort.starts[:-1])).all()
+        if repeated or at_entry:
+            return Verdict("static", "it never changes within a patient")
+    if worded:
+        declared = cohort.declared.get(name, {})
+        if "levels" not in declared and len(np.unique(numbers[~np.isnan(numbers)])) > 2:
+            return Verdict(None, "it holds words in no known order (list its levels to use it)")
+        return Verdict("feature")
+    words = tokens(name)
+    if names_time(name) or "age" in words or "time" in words or days_in(name):
+        pace = _pace(cohort, numbers)
+        if pace < -0.99:
+            return Verdict(None, "it seems to tell the future, as it counts down to an event", tells_future=True)
+        if pace > 0.9 and "age" in words:
+            return Verdict("static", "it only follows the clock, so its first value says it all")
+        if pace > 0.99 or (pace > 0.7 and names_time(name)):
+            return Verdict(None, "it is another measure of time")
+    return Verdict("feature")
+
+
+def _tracks_follow_up(cohort: Cohort, values: NDArray[np.float64]) -> bool:
+    """Whether one value per patient ranks the patients as the length of their follow-up does."""
+    known = ~np.isnan(values)
+    first, last = cohort.times[cohort.starts[:-1]][known], cohort.times[cohort.starts[1:] - 1][known]
+    values, length = values[known], last - first
+    if len(values) < 15:
+        return False
+    # Where time is age, an age at the last contact shows itself once the age at entry is taken off.
+    on_same_clock = np.median(np.abs(values - last)) <= np.median(length)
+    ranks = pd.DataFrame({"values": values - first if on_same_clock else values, "length": length}).rank().to_numpy()
+    return _correlation(*(ranks - ranks.mean(axis=0)).T) > 0.75
+
+
+def _pace(cohort: Cohort, numbers: NDArray[np.float64]) -> float:
+    """The correlation of a column with time, within patients."""
+    known = ~np.isnan(numbers)
+    owners = cohort.owners[known]
+    counts = np.bincount(owners)[owners]
+    return _correlation(*(x - np.bincount(owners, x)[owners] / counts for x in (numbers[known], cohort.times[known])))
+
+
+def _correlation(x: NDArray[np.float64], y: NDArray[np.float64]) -> float:
+    """Of two centred series; 0 if either is constant."""
+    return float(x @ y / (np.linalg.norm(x) * np.linalg.norm(y) or 1))
+
+
+def _events(cohort: Cohort, verdicts: dict[str, Verdict]) -> dict[str, Verdict]:
+    """A yes/no column whose name is part of a follow-up time's name (`stroke`, `age_at_stroke`) is that time's event."""
+    times = [name for name, verdict in verdicts.items() if verdict.tells_future]
+    events = {}
+    for name in cohort.features:
+        partner = next((time for time in times if len(name) >= 3 and fold(name) in fold(time)), None)
+        if partner and verdicts[name].role == "static" and cohort.visits[name].nunique() == 2:
+            events[name] = Verdict(None, f"it seems to tell the future, as the event of '{partner}'", tells_future=True)
+    return events

@@ -1,5 +1,7 @@
 """The words that tables use for levels and units of time, and how messages quote them."""
 
+import re
+import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -11,7 +13,12 @@ _DAYS = {"second": 1 / 86400, "minute": 1 / 1440, "hour": 1 / 24, "day": 1, "wee
 
 def fold(text: object) -> str:
     """Text without the differences that people do not mean: letter case and spacing."""
-    return " ".join(str(text).split()).casefold()
+    return unicodedata.normalize("NFC", " ".join(str(text).split())).casefold()
+
+
+def tokens(name: str) -> list[str]:
+    """The words of a name such as `visitDate`, `time_days` or `Age (years)`."""
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
 def level_key(value: object) -> str:
@@ -24,8 +31,8 @@ def level_key(value: object) -> str:
 
 
 def days_in(unit: str) -> float | None:
-    """The length of a unit of time, or None if the word is not one (`visit`, `age`)."""
-    return _DAYS.get(fold(unit).removesuffix("s"))
+    """The length of the unit of time that a name holds (`day`, `time_months`); None for `visit` or `age`."""
+    return next((_DAYS[word.removesuffix("s")] for word in tokens(unit) if word.removesuffix("s") in _DAYS), None)
 
 
 def quoted(names: Iterable[object], most: int = 8) -> str:

@@ -1,0 +1,74 @@
+"""The time column: numbers, dates, durations or visit codes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from ctp_engine.cohort.dates import read_dates
+from ctp_engine.cohort.names import names_date
+from ctp_engine.cohort.numerals import Numerals
+from ctp_engine.cohort.settings import TableSettings
+from ctp_engine.cohort.table import as_text, is_text
+from ctp_engine.cohort.words import days_in, quoted
+from ctp_engine.errors import InputError
+
+BASELINE = "bl|baseline"
+_DAY = 86400
+_TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+@dataclass(frozen=True)
+class Times:
+    values: NDArray[np.float64]
+    unit: str
+    notes: tuple[str, ...] = ()
+
+
+def read_times(name: str, numerals: Numerals, owners: NDArray[np.int64], settings: TableSettings) -> Times:
+    """Each row's time. `owners` numbers the rows' patients, because dates count from a patient's first visit."""
+    cells, rows = numerals.table.columns[name], numerals.table.rows
+    unit, notes = settings.time_unit or "years", []
+    if pa.types.is_temporal(cells.type):
+        ticks = cells.cast(pa.int64()).to_numpy()
+        whole, part = np.divmod(ticks, _TICKS[cells.type.unit])
+        seconds = whole + part / _TICKS[cells.type.unit]
+        if pa.types.is_duration(cells.type):
+            return Times(seconds / _seconds_in(settings.time_unit or "days"), settings.time_unit or "days")
+    elif is_text(cells) and pc.all(pc.match_substring_regex(cells, rf"(?i)^({BASELINE}|m\d{{1,3}})$")).as_py():
+        months = pc.replace_substring_regex(cells, rf"(?i)^({BASELINE}|m)", "0").cast(pa.float64()).to_numpy()
+        return Times(months, "months", (f"The visit codes in '{name}' were read as months since baseline.",))
+    else:
+        numbers, bounded = numerals.read(name, cells, rows)
+        numbers[bounded] = np.nan
+        if np.isnan(numbers).mean() > 0.5 or ((numbers >= 19000101) & (numbers <= 22001231)).all():
+            seconds = read_dates(name, as_text(cells), rows, settings.day_first)
+            if np.isnan(seconds).any() and not np.isnan(numbers).any() and not names_date(name):
+                return Times(numbers, settings.time_unit or name)
+        elif names_date(name) and ((numbers > 10_000) & (numbers < 80_000)).all():
+            seconds = np.round(numbers * _DAY)
+            notes.append(f"The numbers in '{name}' were read as a spreadsheet's dates, which count days.")
+        else:
+            _refuse_unread(name, cells, rows, numbers)
+            return Times(numbers, settings.time_unit or name)
+        _refuse_unread(name, cells, rows, seconds)
+    first = np.full(owners.max() + 1, np.inf)
+    np.minimum.at(first, owners, seconds)
+    notes.append(f"The dates in '{name}' became {unit} since each patient's first visit.")
+    return Times((seconds - first[owners]) / _seconds_in(unit), unit, tuple(notes))
+
+
+def _seconds_in(unit: str) -> float:
+    if (days := days_in(unit)) is None:
+        raise InputError(f"Dates cannot be counted in '{unit}'. Set `time_unit` to years, months, days or hours.")
+    return days * _DAY
+
+
+def _refuse_unread(name: str, cells: pa.Array, rows: NDArray[np.int64], values: NDArray[np.float64]) -> None:
+    if len(unread := np.flatnonzero(np.isnan(values))):
+        raise InputError(
+            f"The time column '{name}' holds {quoted([cells[unread[0]]])} in row {rows[unread[0]]}, which cannot be "
+            "read as a time. Use numbers throughout, or real dates such as 2024-01-31."
+        )
