@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ctp_engine.simulators.simulation import Simulation
 
 _PACKAGE = Path(__file__).parent
-# The folder that holds dashboard/, models/ and .streamlit/: inside the package in a wheel, beside it in a clone.
+# The folder that holds dashboard/ and models/: inside the package in a wheel, beside it in a clone.
 HOME = _PACKAGE / "_home" if (_PACKAGE / "_home").is_dir() else _PACKAGE.parent
 MODELS = HOME / "models"
 DEMO_PATIENTS = "demo_patients.csv"

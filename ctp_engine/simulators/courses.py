@@ -2,15 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ctp_engine.errors import InputError
 from ctp_engine.simulators.system import Array, System
-
-if TYPE_CHECKING:
-    from ctp_engine.whatif.interventions import Intervention
+from ctp_engine.whatif.interventions import Hold, Intervention, Schedule, When
 
 
 @dataclass(frozen=True)
@@ -34,23 +31,29 @@ class _Setting:
 
     column: int
     start: Array  # [patients]
-    end: float
+    end: Array
     times: Sequence[float]
     values: Sequence[float]
-    relative: bool
+    relative: bool = False
+    in_steps: bool = False
+
+    def at(self, time: Array, within: Array) -> Array:
+        if self.in_steps:
+            return np.take(self.values, np.searchsorted(self.times, within, side="right") - 1)
+        return np.interp(time, self.times, self.values)
 
 
-def true_states(system: System, population: Population, times: Array, do: Sequence["Intervention"] = ()) -> Array:
+def true_states(system: System, population: Population, times: Array, do: Sequence[Intervention] = ()) -> Array:
     """Every marker, hidden ones included, at each patient's `times`: [patients, times] -> [patients, times, markers].
 
     Fourth-order Runge-Kutta on a grid of each patient's own, which has a point wherever an input jumps or bends.
     """
     count, asked = times.shape
     settings = [_setting(system, population.ids, action) for action in do]
-    knots = np.array([time for setting in settings for time in (*setting.times, setting.end)])
+    knots = np.array([time for setting in settings for time in setting.times])
     common = np.concatenate([np.arange(system.start, times.max(), system.step), knots])
-    starts = [setting.start[:, None] for setting in settings]
-    points = np.hstack([times, np.tile(common, (count, 1)), population.dose_times, *starts])
+    switches = [when[:, None] for setting in settings for when in (setting.start, setting.end)]
+    points = np.hstack([times, np.tile(common, (count, 1)), population.dose_times, *switches])
     order = np.argsort(points, 1, kind="stable")
     grid = np.take_along_axis(points, order, 1).clip(system.start, times.max())
     ceiling = np.array([1 if marker.yes_no else np.inf for marker in system.markers] + [np.inf])
@@ -61,7 +64,7 @@ def true_states(system: System, population: Population, times: Array, do: Sequen
         state = state.copy()
         state[..., -1] = population.doses[np.arange(count), change]
         for setting in settings:
-            value = np.interp(time, setting.times, setting.values) + setting.relative * state[0, :, setting.column]
+            value = setting.at(time, within) + setting.relative * state[0, :, setting.column]
             active = (setting.start <= within) & (within < setting.end)
             state[-1, active, setting.column] = value[active].clip(0, ceiling[setting.column])
         return state
@@ -89,19 +92,22 @@ def true_states(system: System, population: Population, times: Array, do: Sequen
     return found
 
 
-def _setting(system: System, ids: Sequence[str], action: "Intervention") -> _Setting:
-    from ctp_engine.whatif.interventions import Hold, Schedule
-
+def _setting(system: System, ids: Sequence[str], action: Intervention) -> _Setting:
     columns = {marker.name: index for index, marker in enumerate(system.markers) if not marker.hidden}
     if system.drug:
         columns[system.drug.name] = len(system.markers)
     if action.feature not in columns:
         raise InputError(f"'{action.feature}' cannot be set in this simulation. Choose from: {', '.join(columns)}.")
     column = columns[action.feature]
+    yes_no = any(marker.yes_no for marker in system.markers if marker.name == action.feature)
+
+    def each(when: When | None) -> Array:
+        """A time that is not given never comes."""
+        known = when if isinstance(when, Mapping) else {} if when is None else dict.fromkeys(ids, when)
+        return np.array([known.get(patient, np.inf) for patient in ids], float)
+
     if isinstance(action, Schedule):
         values = [float(value) for value in action.values]
-        return _Setting(column, np.full(len(ids), action.times[0]), np.inf, action.times, values, False)
-    start = [action.start[patient] if isinstance(action.start, Mapping) else action.start for patient in ids]
-    end = np.inf if action.end is None else action.end
+        return _Setting(column, each(action.times[0]), each(None), action.times, values, in_steps=yes_no)
     value = float(action.value if isinstance(action, Hold) else action.by)
-    return _Setting(column, np.array(start, float), end, [system.start], [value], not isinstance(action, Hold))
+    return _Setting(column, each(action.start), each(action.end), [system.start], [value], not isinstance(action, Hold))

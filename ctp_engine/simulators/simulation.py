@@ -2,19 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
+from ctp_engine.cohort.cohort import Cohort
+from ctp_engine.cohort.reading import read_cohort
 from ctp_engine.errors import InputError
 from ctp_engine.simulators.courses import Population, true_states
 from ctp_engine.simulators.system import Array, Drug, Marker, Study, System
-
-if TYPE_CHECKING:
-    from ctp_engine.cohort.cohort import Cohort
-    from ctp_engine.whatif.interventions import Intervention
+from ctp_engine.whatif.interventions import Intervention
 
 
 @dataclass(frozen=True)
@@ -29,23 +28,28 @@ class Simulation:
         return [marker.name for marker in self.system.markers if not marker.hidden]
 
     @property
-    def roles(self) -> dict[str, Any]:
-        """The arguments with which `read_cohort` reads the table."""
-        drug = self.system.drug
-        return {"static": list(self.system.static_units), "treatments": [drug.name] if drug else []}
+    def settings(self) -> dict[str, Any]:
+        """The roles, labels and units with which `read_cohort` reads the table."""
+        system, drugs = self.system, [self.system.drug] if self.system.drug else []
+        columns = {m.name: {"label": m.label, "unit": m.unit} for m in system.markers if m.label and not m.hidden}
+        units = {**system.static_units, **{drug.name: drug.unit for drug in drugs}}
+        return {
+            "static": list(system.static_units),
+            "treatments": [drug.name for drug in drugs],
+            "time_unit": system.time_unit,
+            "columns": columns | {name: {"unit": unit} for name, unit in units.items() if unit},
+        }
 
-    def cohort(self) -> "Cohort":
-        from ctp_engine.cohort.reading import read_cohort
-
-        return read_cohort(self.table, **self.roles)
+    def cohort(self) -> Cohort:
+        return read_cohort(self.table, settings=self.settings)
 
     @property
     def graph(self) -> nx.DiGraph:
         """The true graph in the form of `Model.graph`: no self-loops, and one node for all that is hidden."""
         graph: nx.DiGraph = nx.DiGraph()
         graph.add_nodes_from(self.features, role="feature")
-        graph.add_nodes_from(self.roles["static"], role="static")
-        graph.add_nodes_from(self.roles["treatments"], role="treatment")
+        graph.add_nodes_from(self.settings["static"], role="static")
+        graph.add_nodes_from(self.settings["treatments"], role="treatment")
         graph.add_node("hidden", role="hidden")
         graph.add_edges_from((a if a in graph else "hidden", b) for a, b in self.system.edges if b in graph)
         return graph
@@ -53,7 +57,7 @@ class Simulation:
     def course(
         self,
         times: Sequence[float] | Mapping[str, Sequence[float]],
-        do: Sequence["Intervention"] = (),
+        do: Sequence[Intervention] = (),
         patients: Sequence[str] | None = None,
     ) -> pd.DataFrame:
         """The noise-free course: `patient`, `time` and a column per feature, yes/no ones as probabilities.
@@ -64,8 +68,11 @@ class Simulation:
         ids = list(patients if patients is not None else times if isinstance(times, Mapping) else rows)
         if unknown := [patient for patient in ids if patient not in rows]:
             raise InputError(f"The patient '{unknown[0]}' is not of this simulation, so their true course is unknown.")
-        asked = pd.DataFrame([list(times[patient] if isinstance(times, Mapping) else times) for patient in ids])
-        when, wanted = asked.fillna(self.system.start).to_numpy(float), asked.notna().to_numpy()
+        asked = [times[patient] if isinstance(times, Mapping) else times for patient in ids]
+        counts = np.array([len(own) for own in asked])
+        wanted = np.arange(counts.max()) < counts[:, None]
+        when = np.full(wanted.shape, self.system.start)
+        when[wanted] = np.concatenate(asked)
         if when.min() < self.system.start:
             raise InputError(f"The time {when.min():g} lies before the first visit. Start at {self.system.start:g}.")
         states = true_states(self.system, self.population.take([rows[patient] for patient in ids]), when, do)

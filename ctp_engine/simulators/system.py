@@ -42,6 +42,10 @@ class Study:
     missing: float  # share of cells
     regular: bool = False
 
+    def first_half(self) -> dict[str, float]:
+        """The options of `simulate` for patients who are seen as often, for half as long."""
+        return {"visits": (self.visits + 1) / 2, "follow_up": self.follow_up / 2}
+
 
 @dataclass(frozen=True)
 class Drug:
