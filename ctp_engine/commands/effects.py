@@ -26,13 +26,7 @@ def add_parser(commands: options.Commands) -> None:
     fit.add_argument("--treatment", required=True, metavar="COLUMN", help="whether it was given at each visit")
     fit.add_argument("--outcome", required=True, metavar="COLUMN", help="a measurement, or a yes/no sign")
     fit.add_argument("--horizon", type=int, default=1, metavar="N", help="so many visits later (default: 1)")
-    options.add_destination(fit)
-    fit.add_argument("--members", type=int, default=16, metavar="N", help="the ensemble's size (default: 16)")
-    fit.add_argument("--effort", type=float, default=1.0, metavar="X", help="scales the steps (default: 1)")
-    fit.add_argument("--seed", type=int, default=0, metavar="N")
-    fit.add_argument("--title", help="the model's name in the dashboard")
-    options.add_device(fit)
-    options.add_reading(fit, roles=True)
+    options.add_fitting(fit)
     fit.set_defaults(run=run_fit)
 
     estimate = steps.add_parser(

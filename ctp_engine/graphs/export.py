@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import PurePath
 
 import networkx as nx
 import pandas as pd
@@ -63,6 +64,12 @@ FORMATS = {
     "dot": GraphFormat("DOT", ".dot", "text/vnd.graphviz", _dot),
     "dagitty": GraphFormat("DAGitty", ".dagitty", "text/plain", _dagitty),
 }
+
+
+def format_of(file_name: str | None) -> str:
+    """The format that a file's ending asks for; CSV if it asks for none."""
+    ending = PurePath(file_name or "").suffix.lower()
+    return next((name for name, format in FORMATS.items() if format.suffix == ending), "csv")
 
 
 def export_graph(graph: nx.DiGraph, format: str = "csv") -> str:

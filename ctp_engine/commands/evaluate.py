@@ -1,0 +1,48 @@
+"""`ctp evaluate`"""
+
+import argparse
+import json
+from typing import Any
+
+from ctp_engine.commands.options import Commands, add_device, add_model, add_reading, load_model, read_patients
+from ctp_engine.commands.output import add_out, write_result
+
+_COLUMNS = {
+    "measurements": "measurements",
+    "rmse": "RMSE",
+    "last_value_rmse": "last value",
+    "population_rmse": "population mean",
+    "coverage": "90% range covers",
+    "auc": "AUC",
+}
+
+
+def add_parser(commands: Commands) -> None:
+    parser = commands.add_parser(
+        "evaluate",
+        help="measure a model's forecasts against simple baselines",
+        description="Forecast the later visits of each patient from the earlier ones, and report each feature's error "
+        "beside that of the last value and of the population mean. Use patients that the model was not fitted on.",
+    )
+    add_model(parser)
+    parser.add_argument("patients", nargs="?", metavar="TABLE", help="default: the patients held out from the fit")
+    parser.add_argument("--json", action="store_true", help="every figure, as JSON")
+    add_out(parser)
+    add_device(parser)
+    add_reading(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    model = load_model(args)
+    figures = model.card["validation"] if args.patients is None else model.evaluate(read_patients(args, model))
+    write_result(json.dumps(figures, indent=1) + "\n" if args.json else _report(figures), args)
+
+
+def _report(figures: dict[str, Any]) -> str:
+    import pandas as pd
+
+    table = pd.DataFrame.from_dict(figures["features"], orient="index").reindex(columns=list(_COLUMNS))
+    table = table.dropna(axis=1, how="all").rename(columns=_COLUMNS)
+    rows = table.to_string(na_rep="", float_format=lambda number: f"{number:.4g}")
+    return f"{figures['verdict']}\n\n{rows}\n" if len(table) else f"{figures['verdict']}\n"

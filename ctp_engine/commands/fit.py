@@ -1,0 +1,38 @@
+"""`ctp fit`"""
+
+import argparse
+import sys
+
+from ctp_engine.commands.options import Commands, add_fitting, read_table
+from ctp_engine.commands.output import tell
+
+
+def add_parser(commands: Commands) -> None:
+    parser = commands.add_parser(
+        "fit",
+        help="fit a model to a table of visits",
+        description="Learn a causal graph and an ensemble from a table of visits, and save them as a folder.",
+        epilog="Example: ctp fit visits.csv --id id --time day --static age sex --treatments drug --out my-model",
+    )
+    parser.add_argument("table", metavar="TABLE", help="CSV, TSV, xlsx or Parquet")
+    add_fitting(parser)
+    parser.add_argument("--knowledge", metavar="FILE", help="TOML or JSON: required and forbidden edges, and tiers")
+    parser.add_argument("--feedback", action="store_true", help="allow loops in the graph")
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    import ctp_engine as ctp
+    from ctp_engine.folder import check_destination
+
+    check_destination(args.out, args.overwrite)
+    cohort = read_table(args.table, args)
+    knowledge = None if args.knowledge is None else ctp.Knowledge.read(args.knowledge)
+    print(f"Fitting {len(cohort.patients):,} patients with {len(cohort.visits):,} visits.", file=sys.stderr)
+    source = {"title": args.title} if args.title else None
+    model = ctp.fit(
+        cohort, args.seed, args.members, args.feedback, knowledge, args.device, effort=args.effort, source=source
+    )
+    model.save(args.out, args.overwrite)
+    tell(model.card["notes"])
+    print(f"{model.card['validation']['verdict']}\nSaved as '{args.out}'.", file=sys.stderr)

@@ -1,0 +1,107 @@
+"""Options that several commands share: which model, which table and how to read it, which device."""
+
+import argparse
+import re
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from ctp_engine.commands.output import tell
+from ctp_engine.errors import InputError
+
+if TYPE_CHECKING:
+    from ctp_engine.cohort.cohort import Cohort
+
+Commands: TypeAlias = "argparse._SubParsersAction[Any]"
+
+_READING = (
+    *("id", "time", "settings", "missing", "day_first", "decimal", "time_unit", "test", "value", "sheet"),
+    *("features", "static", "treatments"),
+)
+
+
+class Names(argparse.Action):
+    """A list given as `a b`, as `a,b` or by repeating the option. "Albumin, serum" stays one name."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        names = [name for value in values for name in re.split(r",(?! )", value) if name]
+        setattr(namespace, self.dest, [*(getattr(namespace, self.dest) or []), *names])
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a model folder, or a bundled name such as pbc")
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", default="auto", help="auto (the default), cpu or cuda")
+
+
+def add_fitting(parser: argparse.ArgumentParser) -> None:
+    """What every kind of fit takes, besides its table."""
+    parser.add_argument("--out", "-o", required=True, metavar="DIR", help="the folder to save the model as")
+    parser.add_argument("--overwrite", action="store_true", help="replace the model that is already there")
+    parser.add_argument("--members", type=int, default=16, metavar="N", help="the ensemble's size (default: 16)")
+    parser.add_argument("--effort", type=float, default=1.0, metavar="X", help="scales the steps (default: 1)")
+    parser.add_argument("--seed", type=int, default=0, metavar="N")
+    parser.add_argument("--title", help="the model's name in the dashboard")
+    add_device(parser)
+    add_reading(parser, roles=True)
+
+
+def add_reading(parser: argparse.ArgumentParser, roles: bool = False) -> None:
+    """The arguments of `read_cohort`. Only a fit needs `roles`; a model remembers them."""
+    group = parser.add_argument_group("reading the table")
+    group.add_argument("--id", metavar="COLUMN", help="the patient's id (default: found by its name)")
+    group.add_argument("--time", metavar="COLUMN", help="the visit's time or date (default: found by its name)")
+    if roles:
+        for role, meaning in {
+            "features": "what changes over time and is modelled (default: every other usable column)",
+            "static": "what describes the patient and has no causes",
+            "treatments": "recorded drugs, doses or trial arms",
+        }.items():
+            group.add_argument(f"--{role}", nargs="+", action=Names, metavar="COLUMN", help=meaning)
+    group.add_argument("--settings", metavar="FILE", help="a TOML file of roles, labels, units and limits")
+    group.add_argument("--missing", nargs="+", action="extend", metavar="CODE", help="codes for missing, such as -4")
+    group.add_argument("--day-first", action="store_const", const=True, help="01/02/2020 is the first of February")
+    group.add_argument("--month-first", action="store_const", const=False, dest="day_first", help="or in January")
+    group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, if it is ambiguous")
+    group.add_argument("--time-unit", metavar="UNIT", help="the unit of a numeric time, such as days")
+    group.add_argument("--test", metavar="COLUMN", help="in a table with a row per test: the test's name")
+    group.add_argument("--value", metavar="COLUMN", help="in a table with a row per test: its result")
+    group.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
+
+
+def reading_options(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: value for name in _READING if (value := getattr(args, name, None)) is not None}
+
+
+def read_table(path: str, args: argparse.Namespace, time_unit: str | None = None, **more: Any) -> "Cohort":
+    """Read a table as the options say, and tell the user what reading changed."""
+    from ctp_engine.cohort.reading import read_cohort
+
+    cohort = read_cohort(path, **reading_options(args) | more)
+    if time_unit:
+        cohort = cohort.in_unit(time_unit)
+    tell(cohort.notes)
+    return cohort
+
+
+def read_patients(args: argparse.Namespace, model: Any) -> "Cohort":
+    """The table in `args.patients` on the model's time scale or, without one, a bundled model's demo patients."""
+    from ctp_engine import bundled
+
+    if args.patients is not None:
+        return read_table(args.patients, args, model.schema.time_unit)
+    folder = bundled.locate(args.model)
+    if folder.resolve().parent != bundled.MODELS.resolve():
+        raise InputError(f"The model '{args.model}' has no demo patients. Give a table of visits after its name.")
+    return bundled.demo_patients(folder.resolve().name)
+
+
+def load_model(args: argparse.Namespace, kind: str = "ctp") -> Any:
+    """The model in `args.model`, if it is of the kind that this command works with."""
+    from ctp_engine.bundled import load, locate
+    from ctp_engine.folder import read_manifest
+
+    if read_manifest(locate(args.model)).kind != kind:
+        made, use = ("ctp effects fit", "ctp effects estimate") if kind == "ctp" else ("ctp fit", "ctp predict")
+        raise InputError(f"'{args.model}' is the kind of model that `{made}` makes. Use it with `{use}`.")
+    return load(args.model, getattr(args, "device", "cpu"))

@@ -1,0 +1,102 @@
+"""`ctp predict`"""
+
+import argparse
+import math
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from ctp_engine.commands.options import Commands, Names, add_device, add_model, add_reading, load_model, read_patients
+from ctp_engine.commands.output import add_out, tell, write_result
+from ctp_engine.errors import InputError
+
+if TYPE_CHECKING:
+    from ctp_engine.whatif.interventions import Intervention
+
+_SETTING = re.compile(r"(?P<name>.+)=(?P<value>[^=@]+)(?:@(?P<start>[^:]*)(?::(?P<end>.+))?)?")
+_FORMS = {"hold": "NAME=VALUE[@START[:END]]", "shift": "NAME=BY[@START[:END]]", "schedule": "NAME=VALUE@TIME,..."}
+
+
+def add_parser(commands: Commands) -> None:
+    parser = commands.add_parser(
+        "predict",
+        help="forecast patients, with or without a treatment",
+        description="Forecast each feature of each patient, as CSV in the table's own units.",
+        epilog="Example: ctp predict pbc --after 1 2 3 --hold bili=1.0 --effect",
+    )
+    add_model(parser)
+    parser.add_argument(
+        "patients", nargs="?", metavar="TABLE", help="their visits (default: the model's demo patients)"
+    )
+    when = parser.add_mutually_exclusive_group(required=True)
+    when.add_argument("--times", nargs="+", action=Names, metavar="T", help="the times to forecast")
+    when.add_argument(
+        "--after", nargs="+", action=Names, metavar="T", help="or so long after each patient's last visit"
+    )
+    parser.add_argument("--only", nargs="+", action=Names, metavar="ID", help="just these patients")
+    do = parser.add_argument_group("treatments", "Each may be repeated. START defaults to each patient's last visit.")
+    for kind, meaning in {
+        "hold": "keep a feature or a drug at a value",
+        "shift": "keep it that far above or below its untreated course",
+        "schedule": "move it in straight lines through these points",
+    }.items():
+        do.add_argument(f"--{kind}", action="append", default=[], metavar=_FORMS[kind], help=meaning)
+    do.add_argument("--effect", action="store_true", help="give treated minus untreated, not the treated course")
+    add_out(parser)
+    add_device(parser)
+    add_reading(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    from ctp_engine.cohort.export import to_csv
+
+    if args.effect and not (args.hold or args.shift or args.schedule):
+        raise InputError("--effect needs a treatment. Add --hold, --shift or --schedule.")
+    times = [_number(time, "--times" if args.times else "--after") for time in args.times or args.after]
+    model = load_model(args)
+    patients = read_patients(args, model)
+    if args.only:
+        patients = patients.select(args.only)
+    last = dict(zip(patients.patients, patients.times[patients.starts[1:] - 1].tolist(), strict=True))
+    do = [parse_intervention(kind, text, last) for kind in _FORMS for text in getattr(args, kind)]
+    asked = times if args.times else {patient: [now + gap for gap in times] for patient, now in last.items()}
+    answer = (model.effect if args.effect else model.predict)(patients, asked, do)
+    tell(answer.notes)
+    write_result(to_csv(answer.to_frame()), args)
+
+
+def parse_intervention(kind: str, text: str, now: Mapping[str, float]) -> "Intervention":
+    """One option's text, such as `bili=1.0@2:5`. The model checks the name and the value."""
+    from ctp_engine.whatif.interventions import Hold, Schedule, Shift
+
+    option = f"--{kind} {text}"
+    malformed = InputError(f"'{option}' cannot be read. Write it as --{kind} {_FORMS[kind]}.")
+    if kind == "schedule":
+        name, _, rest = text.rpartition("=")
+        points = [point.split("@") for point in rest.split(",")]
+        if not name or any(len(point) != 2 for point in points):
+            raise malformed
+        return Schedule(name, [_number(time, option) for _, time in points], [_level(value) for value, _ in points])
+    if not (parts := _SETTING.fullmatch(text)):
+        raise malformed
+    name, start = parts["name"].strip(), _number(parts["start"], option) if parts["start"] else now
+    end = _number(parts["end"], option) if parts["end"] else None
+    if kind == "hold":
+        return Hold(name, _level(parts["value"]), start, end)
+    return Shift(name, _number(parts["value"], option), start, end)
+
+
+def _level(text: str) -> float | str:
+    """A number, or a word such as `yes` or the name of a trial's arm."""
+    try:
+        return float(text)
+    except ValueError:
+        return text.strip()
+
+
+def _number(text: str, option: str) -> float:
+    number = _level(text)
+    if isinstance(number, str) or not math.isfinite(number):
+        raise InputError(f"In '{option}', '{text}' is not a number. Write numbers such as 2 or 0.5.")
+    return number
