@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ctp_engine.cohort.cohort import Values
 from ctp_engine.cohort.numerals import Numerals
 from ctp_engine.cohort.table import as_text, factors, flags, is_text, listed
-from ctp_engine.cohort.words import counted, fold, level_key, quoted
+from ctp_engine.cohort.words import as_number, counted, fold, level_key, quoted
 
 _MISSING = ("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "\\n", ".", "-", "--", "–", "—", "?")
 _ANY_CASE = pa.array(
@@ -74,8 +74,7 @@ def read_column(
             f"used: {_examples(cells, rows, bounded)}."
         )
 
-    codes = pd.to_numeric(pd.Series(missing, dtype=object), errors="coerce").to_numpy(float) if missing else []
-    numbers[np.isin(numbers, codes)] = np.nan
+    numbers[np.isin(numbers, [as_number(code) for code in missing])] = np.nan
     low, high = declared.get("limits", (-np.inf, np.inf))
     if (beyond := (numbers < low) | (numbers > high)).any():
         numbers[beyond] = np.nan

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ctp_engine.cohort.cohort import Cohort, Values
-from ctp_engine.cohort.words import level_key, quoted
+from ctp_engine.cohort.words import as_number, level_key, quoted
 from ctp_engine.errors import InputError
 
 Role = Literal["feature", "static", "treatment"]
@@ -37,6 +37,8 @@ class Column:
     sd: float = 1.0
     usual: tuple[float, float] = (0.0, 1.0)
     """The 1st and 99th percentiles, rounded."""
+    missing: tuple[str | float, ...] = ()
+    """The codes that were declared to mean "missing". They mean the same in new tables."""
 
     @cached_property
     def _codes(self) -> dict[str, float]:
@@ -48,10 +50,7 @@ class Column:
         key = level_key(value)
         if key in self._codes:
             return self._codes[key]
-        try:
-            number = float(value)
-        except (TypeError, ValueError):
-            number = math.nan
+        number = as_number(value)
         if self.levels and number not in range(len(self.levels)):
             raise InputError(f"'{self.name}' cannot be {quoted([value])}. Choose from {quoted(self.levels)}.")
         if not math.isfinite(number):
@@ -73,11 +72,17 @@ class Column:
         values = cohort.values(self.name)
         if values is None:
             return np.full(len(cohort.times), np.nan)
+        if isinstance(values, np.ndarray) and self.missing:
+            values = np.where(np.isin(values, [as_number(code) for code in self.missing]), np.nan, values)
         if isinstance(values, np.ndarray) and (not self.levels or (self.levels == NO_YES and _binary(values))):
             return values
         codes, words = _factors(values)
-        numbers = np.array([*(self._codes.get(level_key(word), np.nan) for word in words), np.nan])[codes]
-        if len(unknown := np.flatnonzero(np.isnan(numbers) & (codes >= 0))):
+        keys, missing = [level_key(word) for word in words], {level_key(code) for code in self.missing}
+        meanings = [self._codes.get(key, np.nan) if self.levels else as_number(key) for key in keys]
+        numbers = np.array([*meanings, np.nan])[codes]
+        is_empty = np.array([*(key in missing for key in keys), True])[codes]
+        numbers[is_empty] = np.nan
+        if len(unknown := np.flatnonzero(~np.isfinite(numbers) & ~is_empty)):
             row = unknown[0]
             expected = f"one of {quoted(self.levels)}" if self.levels else "a number"
             raise InputError(
@@ -125,6 +130,7 @@ class Column:
             limits=limits,
             mean=float(known.mean()),
             sd=float(known.std()),
+            missing=tuple(declared.get("missing", ())),
             usual=_usual(known, limits) if kind == "number" else (float(known.min()), float(known.max())),
         )
 

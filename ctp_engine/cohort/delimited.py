@@ -39,7 +39,9 @@ class _Head:
 
 def read_delimited(data: bytes, wanted: Sequence[str]) -> Table:
     limits.ROWS.check(max(data.count(b"\n"), data.count(b"\r")) - HEAD_ROWS)
-    decoded = charset_normalizer.from_bytes(data, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    readings = charset_normalizer.from_bytes(data, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"])
+    # The library's own ranking turns a short UTF-8 file's ≤ into â‰¤.
+    decoded = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
     if decoded is None:
         raise InputError(_NOT_A_TABLE)
     text = str(decoded)
@@ -48,7 +50,7 @@ def read_delimited(data: bytes, wanted: Sequence[str]) -> Table:
     if len(head.header) < 2:
         raise InputError(f"{_NOT_A_TABLE} Its columns must be separated by commas, semicolons, tabs or bars.")
     body = text[head.length :].encode()
-    del text, decoded
+    del text, decoded, readings
     line_count = max(body.count(b"\n"), body.count(b"\r")) + (not body.endswith((b"\n", b"\r")))
     limits.check_shape(line_count, max(len(head.header), head.width))
 

@@ -127,9 +127,10 @@ def _read(table: Table, settings: TableSettings) -> Cohort:
             found, column = available[source], dict(described.get(source, {}))
             if len(found.units) > 1:
                 raise InputError(f"Test '{name}' comes in the units {quoted(found.units)}. Convert them to one unit.")
-            codes = (*settings.missing, *column.pop("missing", ()))
+            if codes := (*settings.missing, *column.get("missing", ())):
+                column["missing"] = codes
             rows = table.rows[found.positions]
-            values, remarks = read_column(name, found.cells, rows, numerals, column | {"missing": codes})
+            values, remarks = read_column(name, found.cells, rows, numerals, column)
             values, differs = visits.combine(values, found.positions, column.get("kind") == "category")
             if long and differs.any() and isinstance(found.positions, slice) and _is_leftover(role, settings):
                 notes.append(f"Column '{name}' describes single results and not visits, so it was left out.")

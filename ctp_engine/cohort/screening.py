@@ -59,8 +59,10 @@ def unusable(cohort: Cohort, name: str, role: Role) -> str | None:
         return "it is empty"
     if known.min() == known.max():
         return "it is constant"
-    if worded and len(np.unique(known)) > MOST_LEVELS:
-        return f"it holds dates or free text (more than {MOST_LEVELS} different words)"
+    # A model keeps its levels, so words that are nearly one per patient, such as names, must never become levels.
+    most = min(MOST_LEVELS, max(4, len(cohort.patients) // 3))
+    if worded and "levels" not in cohort.declared.get(name, {}) and len(np.unique(known)) > most:
+        return f"it holds dates or free text (more than {most} different words)"
     return None
 
 
@@ -137,7 +139,7 @@ def _correlation(x: NDArray[np.float64], y: NDArray[np.float64]) -> float:
 
 
 def _events(cohort: Cohort, verdicts: dict[str, Verdict]) -> dict[str, Verdict]:
-    """A yes/no column whose name is part of a follow-up time's name (`stroke`, `age_at_stroke`) is that time's event."""
+    """A yes/no column named within a follow-up time's name (`stroke`, `age_at_stroke`) is that time's event."""
     times = [name for name, verdict in verdicts.items() if verdict.tells_future]
     events = {}
     for name in cohort.features:

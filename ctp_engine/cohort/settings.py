@@ -10,7 +10,7 @@ from typing import Any
 
 import tomli_w
 
-from ctp_engine.cohort.words import hint, level_key, quoted
+from ctp_engine.cohort.words import as_number, hint, level_key, quoted
 from ctp_engine.errors import InputError
 
 KINDS = ("number", "yes_no", "grade", "category")
@@ -19,7 +19,11 @@ _Rule = tuple[Callable[[Any], bool], str]
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and not math.isnan(value)
+    return isinstance(value, int | float) and not isinstance(value, bool) and not math.isnan(as_number(value))
+
+
+def _is_finite(value: Any) -> bool:
+    return _is_number(value) and math.isfinite(value)
 
 
 def _is_list(value: Any, of: Callable[[Any], bool]) -> bool:
@@ -27,7 +31,7 @@ def _is_list(value: Any, of: Callable[[Any], bool]) -> bool:
 
 
 def _are_levels(value: Any) -> bool:
-    alike = _is_list(value, _TEXT[0]) or _is_list(value, lambda level: _is_number(level) and math.isfinite(level))
+    alike = _is_list(value, _TEXT[0]) or _is_list(value, _is_finite)
     return alike and 2 <= len(value) == len({level_key(level) for level in value})
 
 
@@ -35,7 +39,7 @@ _TEXT: _Rule = (lambda value: isinstance(value, str), "text in quotation marks")
 _NAMES: _Rule = (lambda value: _is_list(value, _TEXT[0]), 'a list of column names, such as ["age", "sex"]')
 _SWITCH: _Rule = (lambda value: isinstance(value, bool), "true or false")
 _CODES: _Rule = (
-    lambda value: _is_list(value, lambda code: isinstance(code, str) or _is_number(code)),
+    lambda value: _is_list(value, lambda code: isinstance(code, str) or _is_finite(code)),
     'a list such as [-4, "not done"]',
 )
 _SECTION: _Rule = (lambda value: isinstance(value, Mapping), "a section of its own")

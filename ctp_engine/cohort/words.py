@@ -1,9 +1,11 @@
 """The words that tables use for levels and units of time, and how messages quote them."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 _YES = ("yes", "y", "true", "t", "ja", "oui", "si", "sí", "sim", "wahr", "vrai", "positive", "pos", "present")
 _NO = ("no", "n", "false", "nein", "nee", "non", "não", "falsch", "faux", "negative", "neg", "absent")
@@ -21,13 +23,19 @@ def tokens(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
+def as_number(value: Any) -> float:
+    """NaN for whatever is no number."""
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+
+
 def level_key(value: object) -> str:
     """What a level means, whatever its spelling: `Yes`, `y`, `TRUE` and 1.0 share a key, as do `M` and `male`."""
     word = fold(value)
-    try:
-        return f"{float(word) + 0:.15g}"
-    except ValueError:
-        return _SYNONYMS.get(word, word)
+    number = as_number(word)
+    return f"{number + 0:.15g}" if math.isfinite(number) else _SYNONYMS.get(word, word)
 
 
 def days_in(unit: str) -> float | None:
