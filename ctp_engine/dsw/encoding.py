@@ -33,7 +33,7 @@ class Encoding:
     def fit(cls, cohort: Cohort, schema: Schema, question: Question) -> "Encoding":
         follows = np.diff(cohort.owners, prepend=-1) == 0
         scales = {
-            name: Scale.fit(column, column.coded(cohort), follows)
+            name: Scale.fit(column, cohort)
             if column.kind == "number" and column.role == "feature"
             else Scale(column.mean, column.sd)
             for name, column in schema.columns.items()

@@ -90,7 +90,7 @@ def train(
     steps = max(round(wanted * effort), 10)
     objective, parameters = Objective(histories, settings), list(network.parameters())
     optimiser = torch.optim.AdamW(
-        parameters, betas=(0.9, 0.99), weight_decay=settings.weight_decay / wanted, fused=True
+        parameters, betas=(0.9, 0.99), weight_decay=settings.weight_decay / wanted, foreach=True
     )
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, settings.learning_rate, total_steps=steps, pct_start=0.15, cycle_momentum=False, final_div_factor=4

@@ -119,6 +119,6 @@ def simulate_icu(patients: int = 2000, gamma: float = 0.5, seed: int = 0) -> War
     columns = {name: np.stack([values[name] for values in rounds], 1)[present] for name in rounds[0]}
     truth = columns.pop("effect"), columns.pop("propensity")
     ids = [f"ICU{seed or ''}-{number:0{len(str(patients))}}" for number in range(1, patients + 1)]
-    described = {"patient": ids, "age": age.astype(int), "sex": random.choice(["female", "male"], patients)}
+    described = {"patient": np.array(ids), "age": age.astype(int), "sex": random.choice(["female", "male"], patients)}
     table = pd.DataFrame({name: np.repeat(values, stay) for name, values in described.items()} | columns)
     return Ward(table.astype({TREATMENT: int}), *truth)
