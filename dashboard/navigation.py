@@ -8,6 +8,9 @@ from streamlit.navigation.page import StreamlitPage
 # Address: (title, module under views/). The first one opens by default.
 PAGES = {
     "what-if": ("What if", "what_if"),
+    "cohort": ("Cohort", "cohort"),
+    "graph": ("Graph", "graph"),
+    "model": ("Model", "model"),
 }
 
 

@@ -9,12 +9,12 @@ import streamlit as st
 from ctp_engine.errors import InputError
 
 from . import escaping
+from .cautions import NOTICE
 from .navigation import all_pages
 from .visitor import recognise
 
 ASSETS = Path(__file__).parent / "assets"
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
-NOTICE = "A research tool, not a medical device."
 
 
 def run() -> None:
@@ -32,7 +32,7 @@ def run() -> None:
     page = st.navigation(all_pages(), position="top")
     st.set_page_config(page_title=f"{page.title} · CTP")
     with st.container(key="ctp-notice"):
-        st.html(f'<p class="ctp-notice">{NOTICE} Nothing leaves this computer.</p>')
+        st.html(f'<p class="ctp-notice">{NOTICE}</p>')
         recognise()
     try:
         page.run()

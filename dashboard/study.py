@@ -10,6 +10,7 @@ import streamlit as st
 from ctp_engine import bundled
 from ctp_engine.folder import Kind
 
+from .memo import Memo
 from .visitor import visitor
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ class Study:
     kind: Kind = "ctp"
     demo: str | None = None  # the bundled name, only if both the model and the patients are the bundled ones
     key: str = field(default_factory=lambda: secrets.token_hex(6))  # for widget keys; a demo's is its name
+    memo: Memo = field(default_factory=Memo, init=False)  # recent answers, seen only by those who see the study
 
 
 launched: list[Study] = []  # what `ctp app --model` opened; whoever started the server offers it to its visitors

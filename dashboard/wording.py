@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ctp_engine.cohort.column import Column
 
-TIME_UNITS = {"years", "months", "weeks", "days", "hours", "minutes", "seconds"}
+TIME_UNITS = {"years", "months", "weeks", "days", "hours", "minutes", "seconds", "visits", "stages"}
 
 
 def is_chance(column: Column) -> bool:
@@ -28,11 +28,11 @@ def titled(column: Column) -> str:
 def digits(column: Column, difference: float = 0.0) -> int:
     """Decimals that resolve a tenth of the cohort's spread, and up to two more to show a smaller `difference`."""
     usual = 0 if is_chance(column) else _decimals(column.sd)
-    return min(max(usual, _decimals(abs(difference) * factor(column)) - 1), usual + 2)
+    return min(max(usual, _decimals(abs(difference) * factor(column))), usual + 2)
 
 
 def number(value: float, decimals: int, signed: bool = False) -> str:
-    rounded = round(value, decimals) + 0.0
+    rounded = round(float(value), decimals) + 0.0
     return f"{rounded:{'+' if signed and rounded else ''},.{decimals}f}".replace("-", "−")
 
 
@@ -56,10 +56,13 @@ def setting(column: Column, value: float) -> str:
     return f"{exact(value)} {column.unit}".rstrip()
 
 
+def one(time_unit: str) -> str:
+    return time_unit[:-1] if time_unit.lower() in TIME_UNITS else time_unit
+
+
 def moment(time: float, time_unit: str) -> str:
     """A point on the table's clock: "year 4.5", "age 71"."""
-    name = time_unit[:-1] if time_unit.lower() in TIME_UNITS else time_unit
-    return f"{name} {exact(round(time, max(2, _decimals(abs(time)))))}"
+    return f"{one(time_unit)} {exact(round(time, max(2, _decimals(abs(time)))))}"
 
 
 def span(length: float, time_unit: str) -> str:

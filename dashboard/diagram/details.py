@@ -1,0 +1,93 @@
+"""What the graph page says about a chosen node or link."""
+
+import json
+from typing import Any
+
+import pandas as pd
+
+from .. import blocks, escaping, live, wording
+from ..blocks import Markup
+from ..charting import TREATED, Spec, axis, band, line, spec
+from .links import NOT_SIMULATED, Link, label, links_of
+
+ROLES = {
+    "feature": "Measured at visits.",
+    "static": "Describes the patient, so it has no causes.",
+    "treatment": "A recorded treatment, so it has no causes.",
+    "hidden": "Stands for whatever moves several features together but was never recorded.",
+}
+ORIGINS = {
+    "learned": "Learned from the cohort.",
+    "hidden": "Learned from the cohort. The hidden cause has no unit, so its direction means nothing.",
+    "required": "Given by the user, so it is kept whatever the vote.",
+    "treatment": "A recorded treatment's links are always kept, however small.",
+    "near": "Turned down, so it plays no part in any forecast.",
+}
+
+
+def node_details(model: Any, name: str) -> Markup:
+    links = links_of(model.graph)
+    parts = [blocks.heading(label(model, name)), blocks.note(ROLES[model.graph.nodes[name]["role"]])]
+    for title, own, other in (("Causes", 1, 0), ("Effects", 0, 1)):
+        ranked = sorted((link for link in links if link.ends[own] == name), key=lambda link: -link.weight)
+        rows = [[_button(link, label(model, link.ends[other])), _verb(link), _votes(model, link)] for link in ranked]
+        parts.append(blocks.table([title, "Link", "Votes"], rows, 2) if rows else blocks.note(f"{title}: none found."))
+    return blocks.join(*parts)
+
+
+def link_table(model: Any, links: list[Link]) -> Markup:
+    """The simulated links among these, strongest first."""
+    kept = sorted((link for link in links if link.kind not in NOT_SIMULATED), key=lambda link: -link.weight)
+    rows = [
+        [_button(link, link.described(model)), f"{model.graph.edges[link.ends]['strength']:.2f}", _votes(model, link)]
+        for link in kept
+    ]
+    if not rows:
+        return Markup()
+    return blocks.join(blocks.heading("The links, strongest first"), blocks.table(["Link", "Strength", "Votes"], rows))
+
+
+def show_link(model: Any, cause: str, effect: str) -> None:
+    votes = model.votes[(model.votes["cause"] == cause) & (model.votes["effect"] == effect)]
+    kept = next((link for link in links_of(model.graph) if link.ends == (cause, effect)), None)
+    link = kept or Link(cause, effect, "near")
+    edge = model.graph.edges[cause, effect] if kept else votes.iloc[0] if len(votes) else {"support": 0.0}
+    tiles = [(f"{edge['support']:.0%}", "of the votes"), *([(f"{edge['strength']:.2f}", "strength")] if kept else [])]
+    blocks.write(
+        blocks.heading(link.described(model)),
+        blocks.figures(tiles),
+        blocks.note(ORIGINS[link.kind], " Each vote is a separate fit to resampled patients."),
+    )
+    if kept and cause != "hidden":
+        rate = f"Change in {wording.titled(model.schema.columns[effect])} per {wording.one(model.schema.time_unit)}"
+        caption = blocks.join(blocks.strong(rate), blocks.quiet(f", against a typical {label(model, cause)}"))
+        figure = relation_figure(model, cause, effect, model.relation(cause, effect))
+        live.charts([live.Panel("relation", caption, f"{rate} for each value of the cause", figure)], "relation")
+
+
+def relation_figure(model: Any, cause: str, effect: str, relation: pd.DataFrame) -> Spec:
+    column, factor = model.schema.columns[cause], wording.factor(model.schema.columns[effect])
+    x = relation["value"].tolist()
+    mean, low, high = ((relation[name] * factor).tolist() for name in ("mean", "min", "max"))
+    levels = [escaping.plotly(level) for level in column.levels]
+    ticks = {"tickvals": list(range(len(levels))), "ticktext": levels} if levels else {}
+    return spec(
+        [*band(x, low, high, TREATED, uid="bound"), line(x, mean, TREATED, "Change", "%{y:.3~g}", width=2.6)],
+        230,
+        showlegend=False,
+        margin={"l": 40, "r": 8, "t": 8, "b": 40},
+        xaxis=axis(escaping.plotly(f"{column.label} ({column.unit})" if column.unit else column.label), **ticks),
+        yaxis=axis(zeroline=True, zerolinecolor="rgba(125,135,148,0.6)"),
+    )
+
+
+def _button(link: Link, text: str) -> Markup:
+    return Markup(f'<button data-pick="{escaping.html(json.dumps(link.ends))}">{escaping.html(text)}</button>')
+
+
+def _verb(link: Link) -> str:
+    return "affects" if link.kind == "hidden" else "raises" if link.sign > 0 else "lowers"
+
+
+def _votes(model: Any, link: Link) -> str:
+    return f"{model.graph.edges[link.ends]['support']:.0%}"

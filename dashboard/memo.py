@@ -1,0 +1,24 @@
+"""Recent results, kept with the study that they came from and freed with it."""
+
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+MOST = 24
+
+
+class Memo:
+    def __init__(self) -> None:
+        self._results: dict[Hashable, Any] = {}  # the most recently used comes last
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+        known = self._results.get(key)
+        result: Result = compute() if known is None else known  # outside the lock, so visitors do not queue
+        with self._lock:
+            self._results.pop(key, None)
+            self._results[key] = result
+            while len(self._results) > MOST:
+                del self._results[next(iter(self._results))]
+        return result

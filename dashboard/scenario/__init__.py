@@ -1,0 +1,1 @@
+"""One what-if: the question, its controls, and its answer as words, charts and files."""

@@ -1,0 +1,67 @@
+"""A demo's question in the address bar. Nothing about a visitor's own model or patients is ever put there."""
+
+import math
+from collections.abc import Mapping
+from typing import get_args
+
+from ctp_engine.errors import InputError
+
+from ..study import Study
+from .case import Case
+from .panels import LAYERS
+from .question import MOST_PINS, How, Question, Step
+
+
+def written(study: Study, question: Question) -> dict[str, str]:
+    if study.demo is None:
+        return {}
+    fields = {
+        "model": study.demo,
+        "patient": question.patient,
+        "do": _scenario(question.steps),
+        "outcome": question.outcome,
+        "ahead": f"{question.ahead:.10g}",
+        "hide": str(question.hidden or ""),
+        "pins": "*".join(map(_scenario, question.pins)),
+        "layers": "~".join(question.layers),
+    }
+    return {name: text for name, text in fields.items() if text}
+
+
+def read(study: Study, fields: Mapping[str, str]) -> Question:
+    """The question in a link. One that this model cannot answer is an InputError."""
+    try:
+        question = Question(
+            patient=fields["patient"],
+            steps=_steps(fields["do"]),
+            outcome=fields["outcome"],
+            ahead=float(fields["ahead"]),
+            hidden=int(fields.get("hide", 0)),
+            pins=tuple(_steps(pin) for pin in fields.get("pins", "").split("*") if pin)[:MOST_PINS],
+            layers=tuple(layer for layer in LAYERS if layer in fields.get("layers", "").split("~")),
+        )
+    except (KeyError, ValueError) as error:
+        raise InputError("A part of it is missing or mistyped.") from error
+    case, schema = Case(study, question.patient, question.hidden), study.model.schema
+    if question.outcome not in schema.features or not 0 < question.ahead < math.inf:
+        raise InputError("Its outcome or its time does not suit this model.")
+    if not 0 <= question.hidden < len(case.visits.times):
+        raise InputError("It hides more visits than the patient has.")
+    for steps in (question.steps, *question.pins):
+        if any(step.feature not in (*schema.features, *schema.treatments) for step in steps):
+            raise InputError("It treats something that this model does not have.")
+        study.model.effect(case.seen, [case.now + question.ahead], case.do(steps))  # the engine checks the rest
+    return question
+
+
+def _scenario(steps: tuple[Step, ...]) -> str:
+    return "!".join(f"{s.how}~{s.feature}~{s.value:.10g}~{s.delay:.10g}~{s.length or 0:.10g}" for s in steps)
+
+
+def _steps(text: str) -> tuple[Step, ...]:
+    steps = []
+    for how, feature, value, delay, length in (part.split("~") for part in text.split("!")):
+        if how not in get_args(How):
+            raise ValueError(how)
+        steps.append(Step(feature, float(value), how, float(delay), float(length) or None))  # type: ignore[arg-type]
+    return tuple(steps)

@@ -1,0 +1,231 @@
+"""One chart per feature: the visits, the untreated course, and the treated course with its bounds."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from ctp_engine import bundled
+from ctp_engine.whatif.answers import Array
+
+from .. import escaping, wording
+from ..blocks import Markup, join, quiet, strong, tag
+from ..charting import CONTRAST, SERIES, TREATED, UNTREATED, Spec, axis, band, hatching, key, line, spec
+from ..live import Panel
+from .case import Outlook, reach
+from .question import PIN_NAMES
+
+LAYERS = {"members": "Each model's curve", "range": "Measurement range", "truth": "True course"}
+INK = "#5b6675"  # the style sheet repaints it in the theme's text colour
+PIN_DASHES = ("dashdot", "longdash", "longdashdot", "6px,2px")
+_OF_ONE_VALUE = ("members", "truth", "treated-low", "treated-high")  # not in the sweep, so hidden during a drag
+
+
+@dataclass(frozen=True)
+class Charts:
+    outlook: Outlook
+    height: int = 235
+
+    @cached_property
+    def moving(self) -> list[str]:
+        """The outcome and the treated features, then all else that moves."""
+        outlook = self.outlook
+        first = [*outlook.treated, *([outlook.outcome] if outlook.outcome in outlook.affected else [])]
+        return [name for name in dict.fromkeys([*first, *outlook.affected]) if name in outlook.places]
+
+    @cached_property
+    def pinned(self) -> list[set[str]]:
+        graph = self.outlook.case.study.model.graph
+        return [reach(graph, [step.feature for step in steps]) for steps in self.outlook.question.pins]
+
+    @cached_property
+    def order(self) -> list[str]:
+        rest = sorted(
+            (name for name in self.outlook.places if name not in self.moving),
+            key=lambda name: (name != self.outlook.outcome, not any(name in reached for reached in self.pinned)),
+        )
+        return [*self.moving, *rest]
+
+    @cached_property
+    def layers(self) -> set[str]:
+        return {*self.outlook.question.layers, *(["range"] if self.outlook.case.hidden else [])}
+
+    @cached_property
+    def truth(self) -> pd.DataFrame | None:
+        case = self.outlook.case
+        simulation = bundled.demo_truth(case.study.demo) if case.study.demo and "truth" in self.layers else None
+        do = case.do(self.outlook.question.steps)
+        return simulation.course(self.outlook.times.tolist(), do, [case.patient]) if simulation else None
+
+    @cached_property
+    def start(self) -> float:
+        return self.outlook.case.now + min(step.delay for step in self.outlook.question.steps)
+
+    @cached_property
+    def begun(self) -> slice:
+        """The rows of the treated curves, from the last moment before the start."""
+        return slice(max(int(np.searchsorted(self.outlook.times, self.start)) - 1, 0), None)
+
+    def legend(self) -> Markup:
+        keys = [key("Visit", "currentColor", mark="dot"), key("Untreated", UNTREATED, "5 3")]
+        keys.append(key("Treated, with bounds", TREATED, mark="band"))
+        if not all(effect.supported.all() for effect in self.outlook.sweep.effects):
+            keys.append(key("Outside the data", TREATED, "2 4", mark="hatching"))
+        if self.outlook.case.hidden:
+            keys.append(key("Hidden visit", "currentColor", mark="ring"))
+        if "range" in self.layers:
+            keys.append(key("9 in 10 measurements fall between", UNTREATED, width=1))
+        if self.truth is not None:
+            keys.append(key("True course", CONTRAST, mark="cross"))
+        return tag("div", *keys, style="ctp-legend")
+
+    def panel(self, name: str) -> Panel:
+        outlook, column = self.outlook, self.outlook.case.schema.columns[name]
+        role = "treated" if name in outlook.treated else "" if name in self.moving else "no link found"
+        role = role or ("outcome" if name == outlook.outcome else "")
+        caption = join(strong(column.label), " ", quiet(wording.unit(column)), " ")
+        caption = join(caption, tag("span", role, style="ctp-tag") if role else "")
+        alt = f"{column.label} over time: the visits and the untreated course" + ", and the treated" * (
+            name in self.moving
+        )
+        return Panel(name, caption, alt, self.figure(name))
+
+    def figure(self, name: str) -> Spec:
+        outlook, case = self.outlook, self.outlook.case
+        column, place, times = case.schema.columns[name], outlook.places[name], outlook.times
+        untreated, x = outlook.sweep.untreated, times.tolist()
+        hover = f"%{{y:,.{wording.digits(column)}f}}"
+        limits = self._limits(name)
+
+        traces = [hatching(*self._outside(name, outlook.chosen), limits)]
+        low, high = (self._shown(name, edge[:, place]) for edge in (untreated.min, untreated.max))
+        traces += band(x, low, high, UNTREATED)
+        traces += self._extras(name, hover)
+        traces.append(
+            line(x, self._shown(name, untreated.mean[:, place]), UNTREATED, "Untreated", hover, dash="5px,3px")
+        )
+        if name in self.moving:
+            treated = [
+                *band(x[self.begun], [], [], TREATED, uid="bound", hover=hover),
+                line(x[self.begun], [], TREATED, "Treated", hover, width=2.6) | {"uid": "treated"},
+                line(x[self.begun], [], TREATED, "Outside the data", hover, width=2.6, dash="2px,4px")
+                | {"uid": "guess"},
+            ]
+            courses = self._courses(name, outlook.chosen)
+            traces += [trace | courses[trace["uid"]] for trace in treated]
+        traces += self._visits(name, hover)
+
+        marks = {"now": case.now} | ({"start": self.start} if case.entry <= self.start != case.now else {})
+        marks |= {"": outlook.asked} if outlook.asked < times[-1] else {}
+        pad = (times[-1] - times[0]) * 0.03
+        return spec(
+            traces,
+            self.height,
+            margin={"l": 42, "r": 16 if self.pinned else 6, "t": 16, "b": 38},
+            showlegend=False,
+            hovermode="x unified",
+            xaxis=axis(escaping.plotly(case.schema.time_unit.capitalize()), automargin=False, showgrid=False)
+            | {"range": [times[0] - pad, times[-1] + pad], "hoverformat": ".4~g", "ticks": "outside", "ticklen": 3},
+            yaxis=axis(range=limits, automargin=False, nticks=6),
+            shapes=[
+                {"type": "line", "x0": at, "x1": at, "y0": 0, "y1": 1, "yref": "paper", "layer": "below"}
+                | {"line": {"color": UNTREATED, "width": 0.7}}
+                | {"label": {"text": text, "textposition": "end", "textangle": 0, "yanchor": "bottom", "padding": 1}}
+                for text, at in marks.items()
+            ],
+        )
+
+    def patches(self, names: list[str], stop: int) -> dict[str, dict[str, Spec]]:
+        """What turns the drawn charts into those of another stop."""
+        if stop == self.outlook.chosen:
+            return {}
+        hidden = {uid: {"visible": False} for uid in _OF_ONE_VALUE}
+        return {name: self._courses(name, stop) | hidden for name in names if name in self.moving}
+
+    def _courses(self, name: str, stop: int) -> dict[str, Spec]:
+        treated, cells = self.outlook.sweep.treated[stop], (self.begun, self.outlook.places[name])
+        mean = self._shown(name, treated.mean[cells])
+        known = int(np.cumprod(self.outlook.sweep.effects[stop].supported[cells]).sum())
+        joint = max(known - 1, 0)
+        return {
+            "outside": {"x": hatching(*self._outside(name, stop), [0, 1])["x"]},
+            "bound-low": {"y": self._shown(name, treated.min[cells])},
+            "bound-high": {"y": self._shown(name, treated.max[cells])},
+            "treated": {"y": mean[:known]},
+            "guess": {"y": [None] * joint + mean[joint:] if known < len(mean) else []},
+        }
+
+    def _outside(self, name: str, stop: int) -> tuple[float, float]:
+        """From when until when the feature is beyond what the cohort covers."""
+        outside = self.outlook.times[~self.outlook.sweep.effects[stop].supported[:, self.outlook.places[name]]]
+        return (float(outside[0]), float(outside[-1])) if len(outside) else (self.outlook.asked,) * 2
+
+    def _extras(self, name: str, hover: str) -> list[Spec]:
+        """The optional layers and the pinned scenarios."""
+        outlook, place, x = self.outlook, self.outlook.places[name], self.outlook.times.tolist()
+        rows = self.begun if name in self.moving else slice(None)
+        traces = []
+        if "range" in self.layers and outlook.case.schema.columns[name].kind != "yes_no":
+            courses = [("untreated", outlook.sweep.untreated, UNTREATED, slice(None))]
+            if name in self.moving and "range" in outlook.question.layers:
+                courses.append(("treated", outlook.sweep.treated[outlook.chosen], TREATED, rows))
+            traces += [
+                line(x[part], self._shown(name, getattr(course, edge)[part, place]), colour, width=0.8)
+                | {"uid": f"{uid}-{edge}"}
+                for uid, course, colour, part in courses
+                for edge in ("low", "high")
+            ]
+        if "members" in self.layers and (curves := outlook.members.curves) is not None:
+            y = [value for curve in curves for value in (*self._shown(name, curve[rows, place]), None)]
+            colour = TREATED if name in self.moving else UNTREATED
+            traces.append(
+                line([*x[rows], None] * len(curves), y, colour, width=0.6) | {"uid": "members", "opacity": 0.6}
+            )
+        if self.truth is not None:
+            crosses = {"symbol": "x-thin", "size": 6, "maxdisplayed": 9, "line": {"color": CONTRAST, "width": 1.4}}
+            true = line(
+                x[rows], self._shown(name, self.truth[name].to_numpy()[rows]), CONTRAST, "True", hover, width=1.2
+            )
+            traces.append(true | {"uid": "truth", "mode": "lines+markers", "marker": crosses})
+        for pin, reached in enumerate(self.pinned):
+            if name in reached and outlook.pinned:
+                y = self._shown(name, outlook.pinned.treated[pin].mean[:, place])
+                letter = {"mode": "lines+text", "text": [""] * (len(x) - 1) + [PIN_NAMES[pin]], "cliponaxis": False}
+                course = line(x, y, SERIES[pin], PIN_NAMES[pin], hover, width=1.6, dash=PIN_DASHES[pin])
+                traces.append(course | letter | {"textposition": "middle right"})
+        return traces
+
+    def _visits(self, name: str, hover: str) -> list[Spec]:
+        case = self.outlook.case
+        values, later = case.measured(name), case.visits.times > case.now
+        return [
+            {"x": case.visits.times[rows].tolist(), "y": self._shown(name, values[rows]), "mode": "markers"}
+            | {"name": text, "uid": uid, "hovertemplate": hover, "marker": {"color": INK, "size": 7, "symbol": symbol}}
+            for text, uid, symbol, part in (
+                ("Visit", "visit", "circle", ~later),
+                ("Hidden", "later", "circle-open", later),
+            )
+            if (rows := part & ~np.isnan(values)).any()
+        ]
+
+    def _limits(self, name: str) -> list[float]:
+        """A vertical range that suits every stop, so that it stays still. Unsupported bounds may run off it."""
+        outlook, place = self.outlook, self.outlook.places[name]
+        column, sweep = outlook.case.schema.columns[name], outlook.sweep
+        edges = ("min", "max", "low", "high") if "range" in self.layers and column.kind != "yes_no" else ("min", "max")
+        values = [outlook.case.measured(name), *(getattr(sweep.untreated, edge)[:, place] for edge in edges)]
+        for treated, effect in zip(sweep.treated, sweep.effects, strict=True) if name in self.moving else ():
+            covered = effect.supported[:, place]
+            values += [treated.mean[:, place], *(getattr(treated, edge)[covered, place] for edge in edges)]
+        values += [treated.mean[:, place] for treated in outlook.pinned.treated] if outlook.pinned else []
+        values += [self.truth[name].to_numpy()] if self.truth is not None else []
+        everything = np.concatenate(values)
+        low, high = (0.0, 1.0) if column.kind == "yes_no" else (np.nanmin(everything), np.nanmax(everything))
+        pad = 0.06 * max(high - low, column.sd)
+        return self._shown(name, np.array([low - pad, high + pad]))
+
+    def _shown(self, name: str, values: Array) -> list:
+        column = self.outlook.case.schema.columns[name]
+        shown: list = (values * wording.factor(column)).round(wording.digits(column) + 3).tolist()
+        return shown

@@ -1,0 +1,82 @@
+"""The answer as files: a one-page report that needs nothing but a browser, and the numbers as CSV."""
+
+from datetime import date
+from pathlib import Path
+
+import pandas as pd
+import plotly.io
+
+from ctp_engine.cohort.export import to_csv
+from ctp_engine.cohort.words import counted
+
+from .. import blocks, wording
+from ..blocks import Markup, tag
+from ..cautions import NOTICE, limits
+from ..charting import CONFIG
+from . import verdict
+from .case import Case, Outlook
+from .panels import Charts
+
+MOST_CHARTS = 6
+MOST_ROWS = 6
+PAGE = """<!doctype html>
+<html lang="en"><head><meta charset="utf-8"><title>What-if report</title>
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'">
+<style>{style}</style></head><body><main>{body}</main></body></html>
+"""  # noqa: E501
+
+
+def introduction(case: Case) -> str:
+    """Who the patient is: "7 visits, the last at year 4.2 · Age 56 years · Sex f"."""
+    schema = case.schema
+    visits = f"{counted(len(case.seen.times), 'visit')}, the last at {wording.moment(case.now, schema.time_unit)}"
+    facts = [
+        f"{schema.columns[name].label}: {wording.setting(schema.columns[name], float(f'{value:.4g}'))}"
+        for name in (*schema.static, *schema.treatments)
+        if (value := case.latest(name)) is not None
+    ]
+    return " · ".join([visits, *facts[:6]])
+
+
+def report(outlook: Outlook) -> str:
+    case, card = outlook.case, outlook.case.study.model.card
+    charts = Charts(outlook, height=165 if outlook.pinned else 190)
+    figures = []
+    for place, panel in enumerate(map(charts.panel, charts.order[:MOST_CHARTS])):
+        figure = panel.figure | {"layout": panel.figure["layout"] | {"width": 228, "font": {"size": 10}}}
+        config = CONFIG | {"staticPlot": True}
+        chart = plotly.io.to_html(figure, config, include_plotlyjs=place == 0, full_html=False, validate=False)
+        figures.append(tag("figure", tag("figcaption", panel.caption), Markup(chart), style="ctp-panel"))
+    left_out = len(outlook.affected) - MOST_ROWS
+    body = blocks.join(
+        blocks.title(f"What-if report for patient {case.patient}", introduction(case)),
+        *verdict.summaries(outlook, range(outlook.chosen, outlook.chosen + 1), MOST_ROWS),
+        blocks.note(f"The CSV file also has {counted(left_out, 'further affected feature')}.") if left_out > 0 else "",
+        verdict.comparison(outlook) if outlook.pinned else "",
+        charts.legend(),
+        tag("div", *figures, style="ctp-panels"),
+        verdict.meaning(outlook),
+        verdict.unlinked(outlook),
+        blocks.heading("Model and limits"),
+        blocks.note(
+            f"{case.study.title}: CTP {card['version']}, seed {card['seed']}, fitted on "
+            f"{counted(card['cohort']['patients'], 'patient')}. {card['validation']['verdict']} "
+            f"Report of {date.today().isoformat()}."
+        ),
+        blocks.bullets([*limits(card), blocks.strong(NOTICE)]),
+    )
+    assets = Path(__file__).parent.parent / "assets"
+    style = "".join((assets / name).read_text(encoding="utf-8") for name in ("style.css", "report.css"))
+    return PAGE.format(style=style, body=body)
+
+
+def numbers(outlook: Outlook) -> str:
+    """A row per time and feature, in the table's own units; yes/no features are probabilities."""
+    sweep, keys = outlook.sweep, ["patient", "time", "feature"]
+    answers = {
+        "untreated": sweep.untreated,
+        "treated": sweep.treated[outlook.chosen],
+        "effect": sweep.effects[outlook.chosen],
+    }
+    frames = [one.to_frame().set_index(keys).add_prefix(f"{name}_") for name, one in answers.items()]
+    return to_csv(pd.concat(frames, axis=1).reset_index())

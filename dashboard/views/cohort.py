@@ -1,0 +1,179 @@
+"""One scenario for all the loaded patients: how the benefit is spread, and who gains most."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import streamlit as st
+
+from ctp_engine.cohort.column import Column
+from ctp_engine.cohort.export import to_csv
+from ctp_engine.cohort.words import counted
+from ctp_engine.whatif.levers import round_values
+
+from .. import blocks, escaping, live, navigation, wording
+from ..blocks import Markup, strong
+from ..charting import TREATED, UNTREATED, Spec, axis, spec
+from ..scenario import controls, verdict
+from ..scenario.case import from_last_visits, reach
+from ..scenario.question import Question, described
+from ..scenario.session import Session, open_session
+from ..study import Study, select_patient
+
+LISTED = 10
+PLOTTED = 2000
+
+
+def show() -> None:
+    if st.session_state.pop("to-patient", False):
+        st.switch_page(navigation.page("what-if"))
+    if (session := open_session("cohort")) is None:
+        return
+    study, schema = session.study, session.study.model.schema
+    with st.sidebar:
+        controls.value_slider(session, controls.treatment_controls(session))
+        controls.outcome_controls(session)
+        question, outcome = session.question, schema.columns[session.question.outcome]
+        lower = session.choose_direction(outcome.name)
+
+    assert study.patients is not None
+    everyone = counted(len(study.patients.patients), "patient")
+    head = st.container(horizontal=True, vertical_alignment="center", key="ctp-head")
+    head.html(blocks.title("Who gains most", f"The same scenario for {everyone}, each from their own last visit."))
+    treated = [step.feature for step in question.steps]
+    if outcome.name in treated:
+        blocks.write(blocks.answer(f"{outcome.label} is what is being treated. Choose another outcome."))
+    elif outcome.name not in reach(study.model.graph, treated):
+        causes = wording.listed([schema.columns[name].label for name in treated])
+        blocks.write(blocks.answer(verdict.no_link(causes, outcome.label)))
+    elif any(step.how == "ramp" for step in question.steps):
+        blocks.write(blocks.answer("A ramp sets out from one patient's own level. Choose Hold or Shift for a cohort."))
+    else:
+        with st.spinner(f"Answering for {everyone}"):
+            key = ("cohort", question.steps, outcome.name, question.ahead)
+            table = study.memo.get(key, lambda: effects(study, question))
+        head.download_button("Numbers as CSV", lambda: to_csv(table), "cohort.csv", "text/csv", on_click="ignore")
+        _results(session, table, outcome, lower)
+    live.load_plotly()
+
+
+def effects(study: Study, question: Question) -> pd.DataFrame:
+    """A row per patient: the outcome untreated and treated, `ahead` of their last visit."""
+    assert study.patients is not None
+    sweep = from_last_visits(study.model, study.patients, [question.steps], question.ahead)
+    effect, place = sweep.effects[0], sweep.untreated.features.index(question.outcome)
+    columns = {"untreated": sweep.untreated.mean, "treated": sweep.treated[0].mean, "effect": effect.mean}
+    columns |= {name: getattr(effect, name) for name in ("min", "max", "agreeing", "supported")}
+    return pd.DataFrame({"patient": effect.patient, "time": effect.time} | {n: v[:, place] for n, v in columns.items()})
+
+
+def _results(session: Session, table: pd.DataFrame, outcome: Column, lower: bool) -> None:
+    study, question, schema = session.study, session.question, session.study.model.schema
+    gain = -table["effect"] if lower else table["effect"]
+    covered = table["supported"]
+    counted_in = covered if covered.any() else ~covered
+    median, *quartiles = table["effect"][counted_in].quantile([0.5, 0.25, 0.75])
+    typical, middle = verdict.change(outcome, median, *quartiles)
+    sure = table["max"] < 0 if lower else table["min"] > 0
+    share = f"{int((gain[counted_in] > 0).sum()):,} of {int(counted_in.sum()):,} patients"
+    blocks.write(
+        blocks.answer(
+            f"{described(question.steps, schema)} {'is predicted to' if covered.any() else 'might'} ",
+            strong(f"{'lower' if lower else 'raise'} {verdict.subject(outcome)} in {share}"),
+            f", {wording.span(question.ahead, schema.time_unit)} ahead.",
+        ),
+        blocks.figures(
+            [
+                (typical, f"median change, {verdict.change_unit(outcome)}".rstrip(", ")),
+                (middle, "the middle half of patients"),
+                (f"{int((sure & counted_in).sum()):,}", f"gain in all {study.model.members} models"),
+                (
+                    f"{int((~covered).sum()):,}",
+                    "outside the data" + (", not counted" if 0 < covered.mean() < 1 else ""),
+                ),
+            ]
+        ),
+        ""
+        if covered.any()
+        else blocks.caution("The cohort covers this scenario for no patient, so these are guesses."),
+    )
+
+    change = f"Change in {outcome.label}" + (f" ({unit})" if (unit := verdict.change_unit(outcome)) else "")
+    shown = table.assign(effect=table["effect"] * wording.factor(outcome))
+    panels = [
+        live.Panel("spread", strong("How the change is spread"), f"Histogram of: {change}", _spread(shown, change))
+    ]
+    if telling := _telling_trait(study, gain[counted_in]):
+        column, values, rises = telling
+        caption = f"Patients with {'higher' if rises else 'lower'} {column.label} tend to gain more"
+        panels.append(live.Panel("trait", strong(caption), caption, _scatter(shown, column, values, change)))
+    live.charts(panels, "cohort")
+
+    best = replace(question, hidden=0)
+    ranked = table.assign(gain=gain).sort_values(["supported", "gain"], ascending=False, kind="stable").head(LISTED)
+    rows = []
+    for place, row in enumerate(ranked.to_dict("records")):
+        name = Markup(f'<button data-pick="{place}">{escaping.html(row["patient"])}</button> ')
+        figures = (row[name] for name in ("untreated", "treated", "effect", "min", "max", "agreeing"))
+        cells = verdict.cells(outcome, study.model.members, *figures)
+        rows.append([blocks.join(name, "" if row["supported"] else verdict.OUTSIDE), *cells])
+
+    def open_patient(place: str) -> None:
+        session.ask(replace(best, patient=ranked["patient"].iloc[int(place)]))
+        select_patient(study, session.question.patient)
+        st.session_state["to-patient"] = True
+
+    listing = blocks.table(["Patient (click to open)", *verdict.HEADER], rows)
+    live.clickable(blocks.join(blocks.heading("The largest gains"), listing), "gains", open_patient)
+
+
+def _telling_trait(study: Study, gain: pd.Series) -> tuple[Column, pd.Series, bool] | None:
+    """The number, as last measured, whose rank goes most closely with the gain."""
+    assert study.patients is not None
+    schema = study.model.schema
+    names = [name for name, column in schema.columns.items() if column.kind == "number"]
+    latest = pd.DataFrame(schema.numbers(study.patients, names), columns=names).groupby(study.patients.owners).last()
+    usable = latest.loc[gain.index].loc[:, lambda frame: frame.nunique() > 4]
+    if usable.empty or gain.nunique() < 5:
+        return None
+    with np.errstate(all="ignore"):
+        agreement = usable.rank().corrwith(gain.rank()).fillna(0)
+    name = str(agreement.abs().idxmax())
+    # The closest of many is large by chance alone, so it must pass a bar that rises as patients get fewer.
+    if abs(agreement[name]) < max(0.3, 2.5 / np.sqrt(len(gain))):
+        return None
+    return schema.columns[name], latest[name], bool(agreement[name] > 0)
+
+
+def _spread(table: pd.DataFrame, change: str) -> Spec:
+    edges = np.array(
+        round_values(table["effect"].min(), table["effect"].max() + 1e-9, int(np.clip(3 * len(table) ** 0.5, 6, 41)))
+    )
+    bars = [
+        {"type": "bar", "name": name, "x": ((edges[1:] + edges[:-1]) / 2).tolist(), "marker": marker}
+        | {"y": np.histogram(table["effect"][rows], edges)[0].tolist(), "hovertemplate": "%{y} near %{x:.3~g}"}
+        for name, rows, marker in (
+            ("Covered by the cohort", table["supported"], {"color": TREATED}),
+            ("Outside the data", ~table["supported"], {"color": UNTREATED, "pattern": {"shape": "/", "size": 6}}),
+        )
+        if rows.any()
+    ]
+    across = axis(
+        escaping.plotly(change), zeroline=True, zerolinecolor=UNTREATED, rangemode="tozero", showgrid=False, tick0=0
+    )
+    looks = {"barmode": "stack", "bargap": 0.06, "showlegend": not table["supported"].all()}
+    return spec(bars, 250, xaxis=across, yaxis=axis("Patients", tickformat=",~g", nticks=6), **looks)
+
+
+def _scatter(table: pd.DataFrame, column: Column, values: pd.Series, change: str) -> Spec:
+    table = table.assign(trait=values).dropna().iloc[:: 1 + len(table) // PLOTTED]
+    dots = [
+        {"x": part["trait"].tolist(), "y": part["effect"].tolist(), "mode": "markers", "marker": {"size": 8} | marker}
+        | {"text": [escaping.plotly(name) for name in part["patient"]], "hovertemplate": "%{text}<extra></extra>"}
+        for part, marker in (
+            (table[table["supported"]], {"color": TREATED, "opacity": 0.75}),
+            (table[~table["supported"]], {"color": UNTREATED, "symbol": "circle-open"}),
+        )
+    ]
+    across = axis(escaping.plotly(f"{wording.titled(column)}, as last measured"))
+    return spec(dots, 250, xaxis=across, yaxis=axis("Change"), showlegend=False)

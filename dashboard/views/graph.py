@@ -1,0 +1,131 @@
+"""The learned graph: what causes what, how sure the model is, and how that compares with another graph."""
+
+import json
+from functools import partial
+from typing import Any
+
+import networkx as nx
+import streamlit as st
+
+from ctp_engine import bundled
+from ctp_engine.cohort.words import counted
+from ctp_engine.errors import InputError
+from ctp_engine.graphs.comparison import Comparison, compare_graphs
+from ctp_engine.graphs.export import FORMATS, export_graph
+from ctp_engine.graphs.reading import MAX_BYTES, read_graph
+
+from .. import blocks, escaping, live
+from ..diagram import details
+from ..diagram.canvas import Picture
+from ..diagram.drawing import Diagram
+from ..diagram.links import Link, compared, label, links_of, near_misses
+from ..diagram.matrix import matrix
+from ..study import Study, choose_study
+
+VIEWS = ("Graph", "Neighbours", "Matrix")
+MOST_FOR_GRAPH = 30  # nodes, past which the page opens on the matrix
+MOST_FOR_BACKGROUND = 30  # links, past which it opens on the features alone
+
+
+def show() -> None:
+    study = choose_study()
+    model, chosen_key = study.model, f"chosen-{study.key}"
+    graph, features = model.graph, model.schema.features
+    chosen = tuple(st.session_state.get(chosen_key, ()))
+    centre = chosen[-1] if chosen else max(features, key=graph.degree)
+
+    def choose(picked: str) -> None:
+        names = tuple(json.loads(picked))
+        st.session_state[chosen_key] = () if names == chosen else names
+
+    with st.sidebar:
+        kept: dict[str, Any] = {"persist_state": "session"}
+        first = "Graph" if len(graph) <= MOST_FOR_GRAPH else "Matrix"
+        view = st.segmented_control("View", VIEWS, default=first, required=True, key=f"view-{study.key}", **kept)
+        few = len(graph.edges) <= MOST_FOR_BACKGROUND
+        background = st.toggle("Traits, drugs and hidden cause", few, key=f"background-{study.key}", **kept)
+        near = st.toggle("Near misses", key="near", help="Links that were turned down, but had some votes.", **kept)
+        least = st.slider("With votes of at least", 5, 100, 10, 5, "%d%%", key="votes", **kept) if near else 100
+        comparison = _comparison(study)
+
+    links = links_of(graph) + (near_misses(model, least / 100) if near else [])
+    links = compared(links, comparison) if comparison else links
+    nodes = set(graph) if background else set(features)
+    if view == "Neighbours":
+        nodes = {centre, *(name for link in links if centre in link.ends for name in link.ends if name in nodes)}
+    links = [link for link in links if set(link.ends) <= nodes and (view != "Neighbours" or centre in link.ends)]
+    picture = _picture(study, str(view), nodes, links, chosen, centre)
+
+    with st.container(horizontal=True, vertical_alignment="center", key="ctp-head"):
+        blocks.write(blocks.title("What causes what", _summary(graph, features, links, near)))
+        with st.popover("Export"):
+            save = partial(st.download_button, on_click="ignore", width="stretch")
+            save("Picture with legend (SVG)", picture.file, "graph.svg", "image/svg+xml")
+            for name, form in FORMATS.items():
+                save(form.label, partial(export_graph, graph, name), f"graph{form.suffix}", form.mime)
+    with st.container(key="ctp-split"):
+        left, right = st.columns([2.3, 1], gap="medium")
+    with left:
+        below = _differences(study, comparison) if comparison else details.link_table(model, links)
+        live.clickable(blocks.join(picture.markup(), below), "graph", choose)
+    with right:
+        if len(chosen) == 2:
+            details.show_link(model, *chosen)
+        else:
+            live.clickable(details.node_details(model, centre), "node", choose)
+    live.load_plotly()
+
+
+def _picture(
+    study: Study, view: str, nodes: set[str], links: list[Link], chosen: tuple[str, ...], centre: str
+) -> Picture:
+    if view == "Matrix":
+        return matrix(study.model, nodes, links, chosen)
+    touching = {link.ends for link in links if link.ends == chosen or (len(chosen) == 1 and chosen[0] in link.ends)}
+    looks = {} if len(chosen) == 2 else {centre: "chosen"}
+    return Diagram(study.model, nodes, links, (680, 480), looks, touching or None, clickable=True).picture()
+
+
+def _summary(graph: nx.DiGraph, features: tuple[str, ...], links: list[Link], near: bool) -> str:
+    among = counted(len(graph.subgraph(features).edges), "link")
+    misses = sum(link.kind == "near" for link in links)
+    return (
+        f"The model found {among} among {counted(len(features), 'feature')}. Click a box or a link to inspect it."
+        + (f" Near misses shown: {misses}." if near else "")
+    )
+
+
+def _comparison(study: Study) -> Comparison | None:
+    truth = bundled.demo_truth(study.demo) if study.demo else None
+    options = ["Nothing", *(["The true graph"] if truth else []), "An uploaded graph"]
+    choice = st.radio("Compare with", options, key=f"compare-{study.key}", persist_state="session")
+    reference = truth.graph if truth and choice == "The true graph" else None
+    labels = {name: column.label for name, column in study.model.schema.columns.items()}
+    try:
+        if choice == "An uploaded graph":
+            about = "CSV with the columns cause and effect, GraphML, DOT or DAGitty text"
+            if upload := st.file_uploader(about, max_upload_size=MAX_BYTES >> 20):
+                st.session_state[f"reference-{study.key}"] = upload.getvalue()  # an uploader forgets on another page
+            if content := st.session_state.get(f"reference-{study.key}"):
+                reference = read_graph(content)
+        return None if reference is None else compare_graphs(study.model.graph, reference, labels)
+    except InputError as error:
+        st.error(escaping.markdown(error))
+        return None
+
+
+def _differences(study: Study, comparison: Comparison) -> blocks.Markup:
+    kinds = ("shared", "missing", "extra", "reversed")
+    rows = [
+        [kind.capitalize(), label(study.model, cause), label(study.model, effect)]
+        for kind in kinds[1:]
+        for cause, effect in getattr(comparison, kind)
+    ]
+    unknown = ", ".join(comparison.unknown[:10])
+    return blocks.join(
+        blocks.heading("Against the other graph"),
+        blocks.figures((len(getattr(comparison, kind)), kind) for kind in kinds),
+        blocks.table(["In the learned graph", "Cause", "Effect"], rows, 3) if rows else "",
+        blocks.note("Links from the hidden cause are not compared."),
+        blocks.caution(f"Left out, because the model does not have them: {unknown}.") if unknown else "",
+    )
