@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
+from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.cohort.schema import Column
 
 _STRAIGHT = 1e-6  # a curvature so slight that the warp is the identity, without a special case for 0
 _SHARES = np.array([0.15, 0.3, 0.45, 0.6, 0.75, 0.85, 0.93, 0.97])  # of the curvature that puts the pole on the data
-_EVIDENCE = 4.0  # nats by which a warp must beat the straight scale
-_SAMPLE = 20_000
+_EVIDENCE, _WORTH = 5.0, 0.008  # nats by which a warp must beat the straight scale: in all, and per measurement
+_ENOUGH, _SAMPLE = 200, 20_000  # measurements
 
 
 @dataclass(frozen=True)
@@ -36,27 +36,38 @@ class Scale:
     spread: Any = 1.0
 
     @classmethod
-    def fit(cls, column: Column, values: NDArray[np.float64], follows: NDArray[np.bool_]) -> "Scale":
-        """The warp under which a measurement is best predicted from the one before it.
+    def fit(cls, column: Column, cohort: Cohort) -> "Scale":
+        """The warp under which a measurement is best predicted from those beside it.
 
-        `values` has one entry per visit, NaN where missing; `follows` is true where a visit is of the same patient as
-        the one before. Comparing successive values finds the scale on which the noise is even, which the shape of
-        the histogram alone does not tell.
+        That finds the scale on which the noise is even, which the shape of the histogram alone does not tell.
         """
+        values = column.coded(cohort)
         seen = ~np.isnan(values)
-        z, patient = (values[seen] - column.mean) / column.sd, np.cumsum(~follows)[seen]
-        later = np.flatnonzero(patient[1:] == patient[:-1]) + 1
-        later = later[:: len(later) // _SAMPLE + 1]
-        inside = (values[seen] > column.limits[0]) & (values[seen] < column.limits[1])
-        later = later[inside[later]]  # a pile of values at a limit would reward any warp that stretches it
-        if len(later) < 20 or not z.min() < 0 < z.max():
+        values, times, same = values[seen], cohort.times[seen], np.diff(cohort.owners[seen]) == 0
+        z = (values - column.mean) / column.sd
+        inside = (values > column.limits[0]) & (values < column.limits[1])  # a pile would reward any stretch
+        rows = np.flatnonzero(same[1:] & same[:-1] & inside[1:-1]) + 1
+        if between := len(rows) >= _ENOUGH:
+            # Over long gaps a course bends, which would pass for uneven noise. So the closest visits are preferred.
+            spans = (times[rows] - times[rows - 1]) * (times[rows + 1] - times[rows])
+            rows = rows[spans <= np.quantile(spans, min(max(0.5, 5 * _ENOUGH / len(rows)), 1.0))]
+        else:
+            rows = np.flatnonzero(same & inside[1:]) + 1
+        rows = rows[:: len(rows) // _SAMPLE + 1]
+        if len(rows) < 20 or not z.min() < 0 < z.max():
             return cls(column.mean, column.sd)
         curvature = np.concatenate([[_STRAIGHT], -_SHARES / z.min(), -_SHARES / z.max()])[:, None]
-        now, before = (np.log1p(curvature * z[rows]) / curvature for rows in (later, later - 1))
-        now, before = now - now.mean(1, keepdims=True), before - before.mean(1, keepdims=True)
-        slope = (now * before).sum(1, keepdims=True) / ((before**2).sum(1, keepdims=True) + 1e-12)
-        cost = len(later) * np.log((now - slope * before).std(1) + 1e-9) + np.log1p(curvature * z[later]).sum(1)
-        cost[0] -= _EVIDENCE
+        now, earlier, later = (np.log1p(curvature * z[rows + apart]) / curvature for apart in (0, -1, between))
+        clues = [np.ones_like(now), earlier]
+        if between:
+            before, after = times[rows] - times[rows - 1], times[rows + 1] - times[rows]
+            slope = (later - earlier) / (before + after)
+            line, span = earlier + before * slope, before * after / np.mean(before * after)
+            clues = [clues[0], line, span * clues[0], span * line, span * slope * np.mean(before + after)]
+        design = np.stack(clues, axis=-1)
+        error = now - (design @ (np.linalg.pinv(design) @ now[..., None]))[..., 0]
+        cost = len(rows) * np.log(np.abs(error).mean(1) + 1e-9) + np.log1p(curvature * z[rows]).sum(1)
+        cost[0] -= max(_EVIDENCE, _WORTH * len(rows))
         if (best := int(cost.argmin())) == 0:
             return cls(column.mean, column.sd)
         bend = float(curvature[best, 0])

@@ -15,6 +15,7 @@ from ctp_engine.dynamics.layout import Layout
 Weights = dict[str, Tensor]  # each with the models along its first axis
 
 FIELD_WEIGHTS = ("first", "bias", "second", "skip", "drift", "decay", "level")
+LOG_RATE = 1.2  # a rate multiplier levels off at exp(±this)
 BOUND = 12.0  # no state leaves this many standard deviations
 
 
@@ -51,7 +52,7 @@ class Patient:
     @classmethod
     def of(cls, constants: Tensor) -> "Patient":
         offset, log_rate = constants.chunk(2, dim=-1)
-        return cls(offset, log_rate.clamp(-2.0, 1.0).exp())
+        return cls(offset, (LOG_RATE * (log_rate / LOG_RATE).tanh()).exp())
 
 
 class Field:
@@ -68,7 +69,7 @@ class Field:
         self.first = weights["first"] * mask[:, :, None]
         self.second = weights["second"]
         self.skip = weights["skip"] * mask * (1 - torch.eye(self.states, inputs, device=mask.device, dtype=mask.dtype))
-        self.decay = 3.5 * torch.sigmoid(2 * weights["decay"] - 2.4)[:, None]  # bounded, so that fixed steps are stable
+        self.decay = 3.2 * torch.sigmoid(2 * weights["decay"] - 2.4)[:, None]  # bounded, so that fixed steps are stable
         self.levels = weights["level"] * mask[:, :, doses]
         self.onset = (2 * weights["onset"] + 1).clamp(-1.0, 3.5).exp()[:, None]
         self._doses = slice(doses.start - self.states, doses.stop - self.states)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ctp_engine.dynamics.field import BOUND, Field, Patient, relax
+from ctp_engine.dynamics.field import BOUND, LOG_RATE, Field, Patient, relax
 from ctp_engine.dynamics.histories import Batch
 from ctp_engine.dynamics.noise import Noise, interval_evidence, student_constant, student_cost
 
@@ -85,7 +85,8 @@ def _predict(field: Field, noise: Noise, belief: Belief, outside: Tensor, step: 
     of_state = integral @ jacobian
     end = start + (integral * slope[..., None, :] - of_state * lead[..., None, :]).sum(-1)
     of_state = of_state + torch.eye(states, device=start.device, dtype=start.dtype)
-    transition = torch.cat([of_state, integral * patient.rate[..., None, :], integral * slope[..., None, :]], dim=-1)
+    of_rate = slope * (1 - (patient.rate.log() / LOG_RATE) ** 2)
+    transition = torch.cat([of_state, integral * patient.rate[..., None, :], integral * of_rate[..., None, :]], dim=-1)
     carried = transition @ belief.covariance
     spread = (_effective(step, 2 * own) + 1e-12).sqrt()
     covariance = torch.addcmul(carried @ transition.mT, noise.wander, spread[..., None] * spread[..., None, :])

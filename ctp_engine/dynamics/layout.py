@@ -59,12 +59,10 @@ class Layout:
 
     @classmethod
     def fit(cls, cohort: Cohort, schema: Schema) -> "Layout":
-        follows = np.ones(len(cohort.visits), dtype=bool)
-        follows[cohort.starts[:-1]] = False
         scales, cuts = {}, {}
         for name, values in zip(schema.features, schema.numbers(cohort, schema.features).T, strict=True):
             column = schema.columns[name]
-            scales[name] = Scale.fit(column, values, follows) if column.kind == "number" else Scale()
+            scales[name] = Scale.fit(column, cohort) if column.kind == "number" else Scale()
             if column.kind == "yes_no":
                 cuts[name] = [0.0]
             elif column.kind == "grade":

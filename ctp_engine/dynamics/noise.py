@@ -36,7 +36,8 @@ class Noise:
         observed = 1 - eye[states - 1, :states]  # the hidden confounder's scale is fixed, and it has no rate
         of_state, of_offset, of_rate = (2 * weights["entry_sd"]).clamp(-6.0, 2.0).exp().chunk(3, dim=-1)
         varies = 1.0 if constants else 1e-3
-        sd = torch.cat([of_state**observed, 0.25 * varies * of_offset, 0.2 * varies * of_rate**observed], dim=-1)
+        of_rate = 0.6 * (of_rate / 3).tanh()  # beyond this, the filter's linearisation in the rate fails
+        sd = torch.cat([of_state**observed, 0.25 * varies * of_offset, varies * (of_rate * observed + 1e-3)], dim=-1)
         links = eye + weights["entry_links"].tril(-1)
         self.entry_root = (sd[..., None] * links / links.norm(dim=-1, keepdim=True))[:, None]
 

@@ -26,7 +26,7 @@ from ctp_engine.learning.identification import Search, input_mask
 from ctp_engine.learning.knowledge import Knowledge
 from ctp_engine.learning.progress import Progress, Stages, reporting
 from ctp_engine.learning.settings import Settings
-from ctp_engine.learning.spreading import Spreading
+from ctp_engine.learning.spreading import Spreading, around
 from ctp_engine.learning.training import Sample, Trainer
 from ctp_engine.model import Model
 from ctp_engine.whatif.ensemble import Ensemble
@@ -34,6 +34,7 @@ from ctp_engine.whatif.support import Support
 
 _MOST_MEMBERS = 256
 _HELD_OUT, _MOST_HELD_OUT = 0.15, 1_000
+REFIT = 250
 _CALIBRATED = 600  # patients
 
 
@@ -77,7 +78,7 @@ def fit(
     with reporting(progress) as report:
         stages = Stages(report)
         trainer = Trainer(*samples, rng, torch.Generator(place).manual_seed(seed), settings.likelihood, stages.tick)
-        search = Search(trainer, settings, allowed, given, feedback)
+        search = Search(trainer, settings, allowed, required, given, feedback)
         mask = input_mask(layout, allowed, settings.clock).to(place)
         network = Network.start(layout, mask, settings.units, settings.state, settings.constants, seed)
 
@@ -92,7 +93,7 @@ def fit(
 
         stages.begin("Refitting on the graph", 0.22)
         network = replace(network, mask=search.mask(network, edges))
-        centre = trainer.run(network, steps(250), 64, 0.015, stop_early=True)
+        centre = search.refit(trainer, network, steps(REFIT), 64, 0.015, stop_early=True)
         _require_finite(trainer.held_out(centre), *centre.weights.values())
 
         stages.begin("Spreading the members", 0.2)
@@ -120,6 +121,14 @@ def fit(
         _require_finite(torch.tensor(validation["rmse_vs_last_value"]))
         stretch = Backtest.of(ensemble, histories.select(held_out)).stretch(ranges[NOMINAL], numbers)
         ensemble = replace(ensemble, ranges=torch.tensor(ranges[NOMINAL] * stretch, dtype=torch.float32, device=place))
+
+        stages.begin("Learning from the held-out patients", 0.1)
+        everyone = replace(trainer, sample=Sample.of(histories, place))
+        centre = search.refit(everyone, centre, steps(100), 96, 0.008, stop_early=False)
+        _require_finite(trainer.held_out(centre), *centre.weights.values())
+        ensemble = replace(ensemble, centre=centre, members=around(centre, network))
+        inputs = typical_inputs(centre, everyone.sample, _CALIBRATED)
+        ensemble = replace(ensemble, support=Support.fit(layout, centre.mask, inputs[0], generator))
         stages.tick(math.inf)
 
     card = {

@@ -23,7 +23,8 @@ class Search:
     trainer: Trainer
     settings: Settings
     allowed: Edges
-    given: Edges  # required by the user, or from a treatment: never penalised and never pruned
+    required: Edges
+    given: Edges  # required, or from a treatment: never pruned
     feedback: bool
 
     def explore(self, network: Network, steps: int, size: int) -> Network:
@@ -48,6 +49,17 @@ class Search:
             undecided &= alive & (tally[0] < _ACCEPT) & ~self.given
         average = {name: weight.mean(0, keepdim=True) for name, weight in voters.weights.items()}
         return network.having(average), Ballot(*tally)
+
+    def refit(
+        self, trainer: Trainer, network: Network, steps: int, size: int, rate: float, stop_early: bool
+    ) -> Network:
+        """On a fixed graph. Only the inputs that no vote has judged, the clock and the treatments, keep their penalty."""
+        unjudged = self.mask(network, self.given & ~self.required)[0] - _own(network)
+
+        def term(models: Network, _: int) -> Tensor:
+            return sparsity(models, self.settings, unjudged, len(trainer.sample))
+
+        return trainer.run(network, steps, size, rate, term, stop_early=stop_early)
 
     def count(self, voters: Network) -> Ballot:
         strength, slope = measure_edges(voters, typical_inputs(voters, self.trainer.sample, 48))
@@ -78,8 +90,7 @@ class Search:
         return input_mask(network.layout, edges, self.settings.clock).to(network.mask)
 
     def _penalties(self, network: Network, alive: Edges, steps: int, wait: float) -> Term:
-        own = torch.eye(*network.mask.shape[1:], device=network.mask.device)
-        open_inputs = self.mask(network, alive & ~self.given)[0] - own
+        open_inputs = self.mask(network, alive & ~self.required)[0] - _own(network)
         lagrangian = None if self.feedback else Lagrangian(network)
 
         def term(models: Network, step: int) -> Tensor:
@@ -88,6 +99,10 @@ class Search:
             return loss + lagrangian(models, step % _UPDATE == 0) if lagrangian and step >= 2 * wait * steps else loss
 
         return term
+
+
+def _own(network: Network) -> Tensor:
+    return torch.eye(*network.mask.shape[1:], device=network.mask.device)
 
 
 def input_mask(layout: Layout, edges: Edges, clock: bool) -> Tensor:

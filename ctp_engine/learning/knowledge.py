@@ -41,8 +41,10 @@ class Knowledge:
     def of(cls, given: "Knowledge | Mapping[str, Any] | str | os.PathLike[str]") -> "Knowledge":
         if isinstance(given, Knowledge):
             return given
-        if isinstance(given, str | os.PathLike):
-            return cls.read(given)
+        return cls.read(given) if isinstance(given, str | os.PathLike) else cls._from_parts(given)
+
+    @classmethod
+    def _from_parts(cls, given: object) -> "Knowledge":
         if not isinstance(given, Mapping):
             raise InputError(f"Knowledge cannot be a {type(given).__name__}. {_FORM}")
         if unknown := sorted(set(given) - {"required", "forbidden", "tiers"}):
@@ -61,7 +63,7 @@ class Knowledge:
             ) from error
         except ValueError as error:
             raise InputError(f"The knowledge file '{path}' cannot be read: {error}. {_FORM}") from error
-        return cls.of(dict(stored.get("knowledge", stored)) if isinstance(stored, dict) else [stored])  # type: ignore[arg-type]
+        return cls._from_parts(stored.get("knowledge", stored) if isinstance(stored, dict) else stored)
 
     def to_json(self) -> dict[str, list[list[str]]]:
         return {part: [list(group) for group in getattr(self, part)] for part in ("required", "forbidden", "tiers")}

@@ -12,7 +12,7 @@ _PRIORS = {
     "entry_slopes": 0.3, "entry_sd": 1.0, "wander": 1.5, "shared_wander": 0.7, "scatter_slope": 0.3,
     "shared_scatter": 0.5, "tails": 0.7, "gates": 0.3, "head": 0.3,
 }  # fmt: skip
-_OWN_LINK, _STATE_LINK, _OTHER_LINK = 1.0, 0.4, 0.1
+_OWN_LINK, _STATE_LINK, _OTHER_LINK = 1.0, 0.4, 0.02
 _SLIGHT = 0.02  # below this connectivity, the log penalty acts like a plain one
 
 

@@ -43,13 +43,17 @@ class Spreading:
         tolerated = _TOLERANCE * _degrees_of_freedom(self.centre) / (2 * len(self.trainer.sample))
         best, spread = self.trainer.held_out(self.centre, 96).mean(), 1.0
         for _ in range(2):
-            loss = float((self.trainer.held_out(self._around(members, spread), 96).mean() - best).nan_to_num(1e9))
+            loss = float(
+                (self.trainer.held_out(around(self.centre, members, spread), 96).mean() - best).nan_to_num(1e9)
+            )
             spread = min(max(spread * (tolerated / max(loss, 1e-9)) ** 0.5, 0.2), 3.0)
-        return self._around(members, spread), spread
+        return around(self.centre, members, spread), spread
 
-    def _around(self, members: Network, spread: float) -> Network:
-        apart = {name: members.weights[name] - members.weights[name].mean(0) for name in FIELD_WEIGHTS}
-        return members.having({name: self.centre.weights[name] + spread * part for name, part in apart.items()})
+
+def around(centre: Network, members: Network, spread: float = 1.0) -> Network:
+    """The members moved so that `centre` is their mean, and `spread` times as far apart."""
+    apart = {name: members.weights[name] - members.weights[name].mean(0) for name in FIELD_WEIGHTS}
+    return centre.copies(members.models).having({name: centre.weights[name] + spread * apart[name] for name in apart})
 
 
 def random_effects(network: Network, vectors: Tensor, outside: Tensor, generator: torch.Generator) -> Tensor:

@@ -39,7 +39,7 @@ def forecast(
     if layout.schema.treatments:
         exposure = usual.circumstances.exposure.at(torch.tensor(times, device=ensemble.device))
         visible = visible + ensemble.members.field.level(exposure)
-    states = visible[..., :-1] + sides * doubt.widening()
+    states = (visible[..., :-1] + sides * doubt.widening()).contiguous()
     untreated = Courses(
         states[:, None], ensemble.readout.natural(states)[:, None], ~doubt.unsupported[None], doubt.strayed[None]
     )
@@ -51,15 +51,15 @@ def forecast(
     change = (change if exposure is None else change + ensemble.members.field.level(exposure))[..., :-1]
     added = treated_doubt(ensemble, usual, moved, times)
     treated = untreated.states + change + sides[:, None] * added.widening(change.mean(0))
-    is_set, set_to = set_values(ensemble, plan, times, times, states)
-    treated = torch.where(is_set, ensemble.readout.standard(set_to), treated)
+    is_set, set_to, as_states = set_values(ensemble, plan, times, times, states)
+    treated = torch.where(is_set, as_states, treated)
     values = torch.where(is_set, set_to, ensemble.readout.natural(treated))
 
-    # What no intervention has reached is the untreated course itself, to the last bit.
+    # What no intervention has reached is the untreated course itself, to the last bit, and is summed in the same order.
     touched = is_set | torch.tensor(reached(ensemble, plan, np.nextafter(times, -np.inf)), device=ensemble.device)
     return untreated, Courses(
-        torch.where(touched, treated, untreated.states),
-        torch.where(touched, values, untreated.values),
+        torch.where(touched, treated, untreated.states).contiguous(),
+        torch.where(touched, values, untreated.values).contiguous(),
         untreated.supported & ~(touched & added.unsupported),
         untreated.strayed | (touched & added.strayed),
     )

@@ -35,17 +35,26 @@ class Departure:
         return self.path.at(*locate(knots, when)), self.exposure.at(when) if self.exposure else None
 
 
-def set_values(ensemble: Ensemble, plan: Plan, active_at: Array, times: Array, usual: Tensor) -> tuple[Tensor, Tensor]:
-    """Which features are set [scenario, patient, time, feature], and to what in their own units.
+def set_values(
+    ensemble: Ensemble, plan: Plan, active_at: Array, times: Array, usual: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Which features are set [scenario, patient, time, feature], and to what: in their own units, and as states.
 
     A shift follows each member's untreated states `usual`; without one, the members' axis has length 1.
     """
     parts = plan.setting(np.arange(len(ensemble.layout.features)), active_at, times)
     is_set, relative, value = (torch.tensor(part, device=ensemble.device) for part in parts)
-    if plan.relative.any():
-        value = value + relative * ensemble.readout.natural(usual)[:, None]
-        return is_set > 0, value.clamp(*ensemble.readout.limits)
-    return is_set > 0, value[None]
+    readout = ensemble.readout
+    if not plan.relative.any():
+        return is_set > 0, value[None], readout.standard(value[None])
+    untreated = readout.natural(usual)
+    value = (value + relative * untreated[:, None]).clamp(*readout.limits)
+    # Many states show the same grade or ceiling, so a shift moves the patient's own one.
+    return (
+        is_set > 0,
+        value,
+        readout.standard(value) + relative.float() * (usual - readout.standard(untreated))[:, None],
+    )
 
 
 def reached(ensemble: Ensemble, plan: Plan, times: Array) -> NDArray[np.bool_]:
@@ -79,10 +88,12 @@ def departure(
 
     # Each step's start, middle and end, as the intervention that is in force during that step sees them.
     thirds = (2 * np.arange(middles.shape[1])[:, None] + np.arange(3)).ravel()
-    is_set, values = set_values(ensemble, plan, middles.repeat(3, axis=1), times[:, thirds], visible[:, :, thirds, :-1])
+    is_set, _, set_to = set_values(
+        ensemble, plan, middles.repeat(3, axis=1), times[:, thirds], visible[:, :, thirds, :-1]
+    )
     pad = partial(torch.nn.functional.pad, pad=(0, 1, 0, 0, 0, 0, 1, 0))  # the hidden state, and scenario 0
     held = pad(is_set[:, :, ::3]).unbind(2)
-    targets = pad(ensemble.readout.standard(values) - shifted[..., thirds, :-1]).unbind(3)
+    targets = pad(set_to - shifted[..., thirds, :-1]).unbind(3)
     courses, outsides = course[:, None].unbind(3), outside.flatten(0, 1).expand(field.models, -1, -1, -1).unbind(2)
     patient = Patient(*(part.repeat(1, plan.scenarios + 1, 1) for part in (usual.patient.offset, usual.patient.rate)))
 

@@ -1,0 +1,80 @@
+"""A small planted disease that has every kind of column, and one model fitted on it."""
+
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+import ctp_engine as ctp
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+# Test tensors are tiny, so threads would only wait for one another. This reaches the commands that tests start, too.
+torch.set_num_threads(1)
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA GPU")
+
+
+def planted_visits(patients, seed, visits=7):
+    """sugar -> fat -> score, fat -> swelling, sugar -> stage and drug -> sugar. `salt` is linked to nothing.
+
+    Each state relaxes at the rate 0.5 a year towards its causes' sum. `fat` is log-normal, `score` stops at 0 and
+    30, `swelling` is yes/no and `stage` is a grade.
+    """
+    rng = np.random.default_rng(seed)
+    state, set_point = rng.normal(size=(5, patients)), 0.3 * rng.normal(size=(5, patients))
+    site, begins = rng.choice(["north", "south", "west"], patients), rng.integers(0, 2 * visits, patients)
+    time, rows = np.zeros(patients), []
+    for visit in range(visits):
+        sugar, fat, score, salt, stage = state + 0.12 * rng.normal(size=state.shape)
+        dose = (visit >= begins) * 10.0
+        columns = {
+            "sugar": 100 + 15 * sugar,
+            "fat": np.exp(0.6 * fat),
+            "score": (22 + 6 * score).round().clip(0, 30),
+            "salt": 140 + 3 * salt,
+            "stage": 1.0 + np.digitize(stage, [-0.7, 0, 0.7]),
+        }
+        columns = {name: np.where(rng.random(patients) < 0.07, np.nan, cells) for name, cells in columns.items()}
+        swelling = np.where(rng.logistic(size=patients) < 3 * state[1], "yes", "no")
+        ids = [f"p{patient:03}" for patient in range(patients)]
+        rows.append(
+            pd.DataFrame({"id": ids, "years": time, "site": site, "drug": dose, "swelling": swelling} | columns)
+        )
+        gap = rng.uniform(0.4, 1.2, patients).round(2)
+        for _ in range(40):
+            causes = np.stack([-0.15 * dose, state[0], -state[1], 0 * dose, state[0]])
+            state = state + gap / 40 * 0.5 * (causes + set_point - state)
+        time = (time + gap).round(2)
+    return pd.concat(rows).sort_values(["id", "years"], ignore_index=True)
+
+
+def read_planted(visits):
+    return ctp.read_cohort(visits, id="id", time="years", static=["site"], treatments=["drug"])
+
+
+@pytest.fixture(scope="session")
+def planted():
+    """`planted(patients, seed, visits=7)` gives a Cohort."""
+    return lambda *args, **options: read_planted(planted_visits(*args, **options))
+
+
+@pytest.fixture(scope="session")
+def planted_model(planted):
+    return ctp.fit(planted(300, 0), device="cpu", effort=0.6)
+
+
+@pytest.fixture(scope="session")
+def newcomers(planted):
+    """Six patients whom `planted_model` has not seen. The last visit of each is before year 3.7."""
+    return planted(6, 1, visits=4)

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+import ctp_engine as ctp
+from ctp_engine.cohort.schema import Schema
+from ctp_engine.dynamics.layout import Layout
+
+
+@pytest.fixture(scope="module")
+def layout(planted):
+    cohort = planted(40, 0)
+    return Layout.fit(cohort, Schema.infer(cohort))
+
+
+def test_tiers_forbid_only_the_edges_that_run_backwards(layout):
+    every, tiered = (ctp.Knowledge(tiers=tiers).edges(layout, False)[0] for tiers in ([], [["Sugar"], ["fat", "salt"]]))
+    lost = {(layout.nodes[cause], layout.nodes[effect]) for effect, cause in np.argwhere(every & ~tiered)}
+    assert lost == {("fat", "sugar"), ("salt", "sugar")}
+
+
+@pytest.mark.parametrize(
+    ("told", "message"),
+    [
+        ({"required": [["fat", "salt"]], "forbidden": [["fat", "salt"]]}, "'fat' -> 'salt' is also forbidden"),
+        ({"required": [["fat", "salt"]], "tiers": [["salt"], ["fat"]]}, "'fat' -> 'salt' goes against the tiers"),
+        ({"required": [["fat", "salt"], ["salt", "fat"]]}, "loop: 'fat' -> 'salt' -> 'fat'"),
+        ({"required": [["fat", "site"]]}, "only features have causes"),
+        ({"required": [["fat", "fat"]]}, "its own past"),
+        ({"tiers": [["fat"], ["fat"]]}, "'fat' is in two tiers"),
+        ({"forbidden": [["fta", "salt"]]}, "'fta', which is not a modelled column"),
+        ({"required": ["fat", "salt"]}, "Write it as"),
+        ({"needed": []}, "no part called 'needed'"),
+    ],
+)
+def test_a_contradiction_is_refused_by_name(layout, told, message):
+    with pytest.raises(ctp.InputError, match=message):
+        ctp.Knowledge.of(told).edges(layout, feedback=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("told.toml", 'required = [["a", "b"]]'),
+        ("settings.toml", '\ufeffid = "x"\r\n[knowledge]\r\nrequired = [["a", "b"]]'),
+        ("told.JSON", '{"required": [["a", "b"]]}'),
+    ],
+)
+def test_knowledge_is_read_from_a_file(tmp_path, name, text):
+    (tmp_path / name).write_text(text, encoding="utf-8")
+    assert ctp.Knowledge.of(tmp_path / name) == ctp.Knowledge(required=[("a", "b")])
+
+
+@pytest.mark.parametrize("text", ["a -> b", "knowledge = 3"])
+def test_an_unreadable_file_shows_the_form(tmp_path, text):
+    (tmp_path / "told.toml").write_text(text)
+    with pytest.raises(ctp.InputError, match="Write it as"):
+        ctp.Knowledge.of(tmp_path / "told.toml")
