@@ -34,7 +34,8 @@ def write_case(name: str, folder: Path, seed: int = 0, unseen: int = UNSEEN_PATI
         _write_trial(training, folder)
         return
     system, study = training.system, training.study
-    history = simulate(name, seed=seed + 1, **(options | study.first_half() | {"patients": unseen}))
+    shorter: dict[str, Any] = {**options, **study.first_half(), "patients": unseen}
+    history = simulate(name, seed=seed + 1, **shorter)
     start = system.start + study.follow_up / 2
     times = (start + study.follow_up * np.arange(1, 5) / 8).round(4).tolist()
     holds = holds_low_and_high(training, start)

@@ -29,9 +29,13 @@ def _graphml(graph: nx.DiGraph) -> str:
     return "\n".join(['<?xml version="1.0" encoding="utf-8"?>', *nx.generate_graphml(graph, named_key_ids=True), ""])
 
 
+def _roles(graph: nx.DiGraph) -> dict[str, str]:
+    return nx.get_node_attributes(graph, "role", default="")
+
+
 def _dot(graph: nx.DiGraph) -> str:
     lines = ["rankdir=LR"]
-    for name, role in graph.nodes(data="role"):
+    for name, role in _roles(graph).items():
         lines.append(_quoted(name) + (f" [{_SHAPES[role]}]" if role in _SHAPES else ""))
     for edge in edge_table(graph).to_dict("records"):
         looks = [f"{name}={_quoted(f'{edge[name]:.3g}')}" for name in ("support", "strength", "sign") if name in edge]
@@ -41,7 +45,7 @@ def _dot(graph: nx.DiGraph) -> str:
 
 
 def _dagitty(graph: nx.DiGraph) -> str:
-    lines = [_quoted(name) + (" [latent]" if role == "hidden" else "") for name, role in graph.nodes(data="role")]
+    lines = [_quoted(name) + (" [latent]" if role == "hidden" else "") for name, role in _roles(graph).items()]
     lines += [f"{_quoted(cause)} -> {_quoted(effect)}" for cause, effect in sorted(graph.edges)]
     return "dag {\n" + "".join(f"{line}\n" for line in lines) + "}\n"
 

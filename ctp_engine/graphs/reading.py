@@ -60,7 +60,8 @@ def _from_graphml(text: str) -> nx.DiGraph:
     if not graph.is_directed():
         raise InputError("The GraphML file holds an undirected graph. Export it with directed edges.")
     # Editors such as yEd number the nodes and keep their names as labels.
-    return nx.relabel_nodes(nx.DiGraph(graph), {node: str(name) for node, name in graph.nodes(data="label") if name})
+    labels = nx.get_node_attributes(graph, "label")
+    return nx.relabel_nodes(nx.DiGraph(graph), {node: str(name) for node, name in labels.items() if name})
 
 
 def _from_arrows(text: str, begin: int) -> nx.DiGraph:
