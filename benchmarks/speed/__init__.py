@@ -1,0 +1,1 @@
+"""CTP's speed and memory, as ratios to baselines that are measured in the same run."""

@@ -1,0 +1,69 @@
+"""Taking times and peak memory."""
+
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from multiprocessing import get_context
+from typing import TypeVar
+
+import torch
+
+Result = TypeVar("Result")
+Row = dict[str, object]
+
+
+@dataclass(frozen=True)
+class Bench:
+    device: str = "cpu"
+    quick: bool = False  # tiny sizes, to check that everything runs
+
+    @property
+    def effort(self) -> float:
+        return 0.01 if self.quick else 1.0
+
+    def now(self) -> float:
+        """CPU seconds, which other programs hardly disturb. With a GPU, the wall clock once its queue is empty."""
+        if self.device == "cpu":
+            return time.process_time()
+        torch.cuda.synchronize(self.device)
+        return time.perf_counter()
+
+    def once(self, work: Callable[[], Result]) -> tuple[Result, float]:
+        began = self.now()
+        return work(), self.now() - began
+
+    def median(self, work: Callable[[], object], seconds: float = 0.5) -> float:
+        """Of as many calls as fill `seconds`, after one that warms up. Slow work is called only once."""
+        first = self.once(work)[1]
+        if self.quick or first > 10 * seconds:
+            return first
+        return statistics.median(self.once(work)[1] for _ in range(max(3, int(seconds / max(first, 0.002)))))
+
+
+def apart(work: Callable[..., Result], *arguments: object) -> tuple[Result, str]:
+    """The result of `work` in a new process with one thread, and that process's peak memory."""
+    with ProcessPoolExecutor(1, get_context("spawn"), torch.set_num_threads, (1,)) as pool:
+        return pool.submit(work, *arguments).result(), f"{pool.submit(_peak).result() / 1e9:.1f} GB"
+
+
+def _peak() -> int:
+    host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return host + (torch.cuda.max_memory_allocated() if torch.cuda.is_initialized() else 0)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{_rounded(1000 * seconds)} ms"
+    return f"{_rounded(seconds)} s" if seconds < 300 else f"{_rounded(seconds / 60)} min"
+
+
+def times(ratio: float) -> str:
+    return f"{_rounded(ratio)}×"
+
+
+def _rounded(number: float) -> str:
+    return f"{number:,.0f}" if number >= 10 else f"{number:.1f}" if number >= 1 else f"{number:.2f}"
