@@ -63,7 +63,10 @@ def run(args: argparse.Namespace) -> None:
     asked = times if args.times else {patient: [now + gap for gap in times] for patient, now in last.items()}
     answer = (model.effect if args.effect else model.predict)(patients, asked, do)
     tell(answer.notes)
-    write_result(to_csv(answer.to_frame()), args)
+    frame = answer.to_frame()
+    # The models compute in single precision, so further digits would mean nothing.
+    figures = frame.columns.intersection(["mean", "min", "max", "low", "high"])
+    write_result(to_csv(frame.astype(dict.fromkeys(figures, "float32"))), args)
 
 
 def parse_intervention(kind: str, text: str, now: Mapping[str, float]) -> "Intervention":
