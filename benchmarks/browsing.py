@@ -1,11 +1,12 @@
 """Drive the dashboard in a real browser, for the tests, the benchmark and the docs' screenshots."""
 
+import re
 import shutil
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -25,7 +26,9 @@ SETTLED = """() => {
     const app = document.querySelector('[data-testid=stApp]');
     const busy = app?.dataset.testScriptState !== 'notRunning' || !document.querySelector('.ctp-notice')
         || document.querySelector('[data-stale=true], [data-testid=stSkeleton]')
-        || [...document.querySelectorAll('[data-testid=stPlotlyChart]')].some(c => !c.querySelector('.main-svg'));
+        || [...document.querySelectorAll('[data-testid=stPlotlyChart]')].some(c => !c.querySelector('.main-svg'))
+        || [...document.querySelectorAll('.ctp-panel')].some(c => c.near !== false && !c.querySelector('.main-svg'))
+        || document.querySelector('.ctp-slider')?.ahead;
     if (busy || !window.idleSince) window.idleSince = performance.now();
     return performance.now() - window.idleSince > 250;
 }"""
@@ -44,7 +47,7 @@ def serving(log: Path, **options: str) -> Iterator[str]:
         while f":{port}" not in log.read_text():
             if server.poll() is not None:
                 raise RuntimeError(f"The dashboard did not start:\n{log.read_text()}")
-            time.sleep(0.1)
+            time.sleep(0.02)
         yield f"http://127.0.0.1:{port}"
     finally:
         server.kill()
@@ -57,6 +60,15 @@ def chromium() -> Iterator[Browser]:
         yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
 
 
+def is_rounded(text: str, values: Sequence[float]) -> bool:
+    """Whether the numbers in a cell are these values, each to within one unit of its last digit."""
+    shown = re.findall(r"-?\d+(?:\.\d+)?", text.replace("−", "-").replace(",", ""))
+    return len(shown) == len(values) and all(
+        abs(float(number) - value) <= 1.05 * 10.0 ** -len(number.partition(".")[2])
+        for number, value in zip(shown, values, strict=True)
+    )
+
+
 class Tab:
     """One visitor, with cookies of their own. `page` is Playwright's; the methods wait for the redraw."""
 
@@ -65,7 +77,7 @@ class Tab:
         self.context = browser.new_context(
             viewport={"width": size[0], "height": size[1]}, color_scheme="dark" if dark else "light"
         )
-        self.context.set_default_timeout(60_000)
+        self.context.set_default_timeout(120_000)
         self.page: Page = self.context.new_page()
         self.requests: list[str] = []
         self.errors: list[str] = []
@@ -108,6 +120,12 @@ class Tab:
         with self.page.expect_download() as started:
             self.page.get_by_role("button", name=button).click()
         return started.value.path().read_bytes()
+
+    def rows(self, within: str) -> list[list[str]]:
+        """The cells of the first table inside a selector, without its header."""
+        cells = "table => [...table.tBodies[0].rows].map(row => [...row.cells].map(cell => cell.textContent.trim()))"
+        rows: list[list[str]] = self.page.locator(f"{within} table").first.evaluate(cells)
+        return rows
 
     @property
     def text(self) -> str:

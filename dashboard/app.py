@@ -8,6 +8,10 @@ HOME = str(Path(__file__).resolve().parent.parent)
 if HOME not in sys.path:
     sys.path.insert(0, HOME)
 
+from dashboard import warming  # noqa: E402
+
+warming.wait()
+
 from dashboard import shell  # noqa: E402
 
 shell.run()

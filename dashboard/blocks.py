@@ -46,6 +46,11 @@ def answer(*parts: object) -> Markup:
     return tag("p", *parts, style="ctp-answer")
 
 
+def card(*parts: object) -> Markup:
+    """The tinted box that holds a page's answer."""
+    return tag("div", *parts, style="ctp-card")
+
+
 def note(*parts: object) -> Markup:
     return tag("p", *parts, style="ctp-note")
 

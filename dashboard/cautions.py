@@ -3,6 +3,13 @@
 from typing import Any
 
 NOTICE = "A research tool, not a medical device."
+ROUGH = "This was a quick look: its links and what-ifs can be wrong even where they seem sure. Fit the model in full."
+WEAK = "This model forecasts no better than keeping the last value, so treat its what-ifs with doubt."
+
+
+def doubts(card: dict[str, Any]) -> list[str]:
+    """Reasons to distrust all of a model's answers. They stand above each of them."""
+    return [ROUGH] * (card["settings"]["effort"] < 1) + [WEAK] * (not card["validation"]["beats_last_value"])
 
 
 def limits(card: dict[str, Any]) -> list[str]:

@@ -28,7 +28,7 @@ def translucent(colour: str, alpha: float) -> str:
 def axis(title: str = "", **settings: Any) -> Spec:
     """`title` is Plotly text: escape what came from a user."""
     look = {"gridcolor": GRID, "zeroline": False, "fixedrange": True, "automargin": True, "ticklabelstandoff": 3}
-    return {**look, "title": {"text": title, "standoff": 8, "font": {"size": 13}}, **settings}
+    return {**look, "title": {"text": title, "standoff": 8, "font": {"size": 12.5}}, **settings}
 
 
 def spec(traces: list[Spec], height: int = 320, **layout: Any) -> Spec:
@@ -41,7 +41,7 @@ def spec(traces: list[Spec], height: int = 320, **layout: Any) -> Spec:
         "paper_bgcolor": CLEAR,
         "plot_bgcolor": CLEAR,
         "margin": {"l": 48, "r": 12, "t": 32, "b": 40},
-        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
         "hoverlabel": {"bgcolor": "#1c2430", "bordercolor": UNTREATED, "font": {"color": "#ffffff"}},
         "dragmode": False,
         "xaxis": axis(),

@@ -4,6 +4,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from . import warming
+
 FOLDER = Path(__file__).resolve().parent
 
 
@@ -19,6 +21,7 @@ def launch(
 
     if model is not None or patients is not None:
         _open(model, patients, reading)
+    warming.start()
     cli.main(["run", str(FOLDER / "app.py"), *flags(port, browser)], standalone_mode=False)
 
 

@@ -64,9 +64,12 @@ def slider(
     _mount("slider", "value-slider", data, lambda picked: on_release(float(picked)))
 
 
-def clickable(markup: Markup, key: str, on_pick: Callable[[str], None] | None = None) -> None:
-    """Markup, SVG included. A click or Enter on an element with a `data-pick` attribute reports that attribute."""
-    _mount("clickable", key, {"markup": markup}, on_pick)
+def clickable(markup: Markup, key: str, on_pick: Callable[[str], None] | None = None, reveal: str = "") -> None:
+    """Markup, SVG included. A click or Enter on an element with a `data-pick` attribute reports that attribute.
+
+    `reveal` is the key of the container where the result will appear. It is scrolled into view.
+    """
+    _mount("clickable", key, {"markup": markup, "reveal": reveal}, on_pick)
 
 
 def _mount(name: str, key: str, data: dict[str, Any], on_pick: Callable[[Any], None] | None = None) -> None:

@@ -11,6 +11,7 @@ MOST = 24
 class Memo:
     def __init__(self) -> None:
         self._results: dict[Hashable, Any] = {}  # the most recently used comes last
+        self._lasting: dict[Hashable, Any] = {}
         self._lock = threading.Lock()
 
     def get(self, key: Hashable, compute: Callable[[], Result]) -> Result:
@@ -21,4 +22,11 @@ class Memo:
             self._results[key] = result
             while len(self._results) > MOST:
                 del self._results[next(iter(self._results))]
+        return result
+
+    def keep(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+        """The same for a small result that is never dropped."""
+        if key not in self._lasting:
+            self._lasting[key] = compute()
+        result: Result = self._lasting[key]
         return result

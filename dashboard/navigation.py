@@ -11,6 +11,8 @@ PAGES = {
     "cohort": ("Cohort", "cohort"),
     "graph": ("Graph", "graph"),
     "model": ("Model", "model"),
+    "patients": ("Your patients", "patients"),
+    "fit": ("Fit your own", "fit"),
 }
 
 

@@ -1,20 +1,27 @@
 """What every page shares: the navigation, the style, the notice, and the handling of errors."""
 
-import logging
-import traceback
+from functools import cache
 from pathlib import Path
 
 import streamlit as st
 
+from ctp_engine.device import choose_device
 from ctp_engine.errors import InputError
 
 from . import escaping
 from .cautions import NOTICE
+from .faults import log_fault
+from .intake import watching
 from .navigation import all_pages
 from .visitor import recognise
 
 ASSETS = Path(__file__).parent / "assets"
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+@cache
+def _device() -> str:
+    return "GPU" if choose_device().type == "cuda" else "CPU"
 
 
 def run() -> None:
@@ -32,14 +39,13 @@ def run() -> None:
     page = st.navigation(all_pages(), position="top")
     st.set_page_config(page_title=f"{page.title} · CTP")
     with st.container(key="ctp-notice"):
-        st.html(f'<p class="ctp-notice">{NOTICE}</p>')
+        st.html(f'<p class="ctp-notice">{NOTICE} Runs on the {_device()}.</p>')
         recognise()
     try:
         page.run()
+        watching.elsewhere(page.url_path)
     except InputError as error:
         st.error(escaping.markdown(str(error)))
     except Exception as error:
-        # An exception's own message can quote a patient's values, so only its kind and place are logged.
-        frames = "".join(traceback.format_tb(error.__traceback__))
-        logging.getLogger("ctp").error("Traceback of a %s:\n%s", type(error).__name__, frames)
+        log_fault(error)
         st.error("This page could not be drawn because of a fault in CTP. The terminal shows where it happened.")

@@ -1,5 +1,7 @@
 """A model together with the patients it is asked about, and the sidebar controls that choose them."""
 
+import hashlib
+import json
 import secrets
 from dataclasses import dataclass, field
 from functools import cache
@@ -8,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import streamlit as st
 
 from ctp_engine import bundled
-from ctp_engine.folder import Kind
+from ctp_engine.folder import Kind, read_manifest
 
 from .memo import Memo
 from .visitor import visitor
@@ -30,6 +32,11 @@ class Study:
     key: str = field(default_factory=lambda: secrets.token_hex(6))  # for widget keys; a demo's is its name
     memo: Memo = field(default_factory=Memo, init=False)  # recent answers, seen only by those who see the study
 
+    @property
+    def version(self) -> str:
+        """Tells one fit from another: a card's figures change with the weights."""
+        return hashlib.sha256(json.dumps(self.model.card, sort_keys=True).encode()).hexdigest()[:8]
+
 
 launched: list[Study] = []  # what `ctp app --model` opened; whoever started the server offers it to its visitors
 
@@ -40,11 +47,17 @@ def demo_names(kind: Kind = "ctp") -> list[str]:
 
 
 @cache
+def demo_title(name: str) -> str:
+    """Read without loading the weights, since the menu lists every demo."""
+    card = read_manifest(bundled.MODELS / name).description["card"]
+    return str((card.get("source") or {}).get("title", name))
+
+
+@cache
 def demo_study(name: str, kind: Kind = "ctp") -> Study:
     """Bundled models and their demo patients are public and never change, so all visitors share them."""
-    model = bundled.load(name)
-    title = (model.card.get("source") or {}).get("title", name)
-    return Study(title, model, bundled.demo_patients(name), kind, demo=name, key=name)
+    model = bundled.load(bundled.MODELS / name)
+    return Study(demo_title(name), model, bundled.demo_patients(name), kind, demo=name, key=name)
 
 
 def add_study(study: Study, replaces: str | None = None) -> None:
@@ -76,7 +89,7 @@ def choose_study(kind: Kind = "ctp") -> Study:
 
     titles: dict[str, str] = {}
     for key in keys:
-        title = (own.get(key) or demo_study(key, kind)).title
+        title = own[key].title if key in own else demo_title(key)
         titles[key] = f"{title} ({len(titles) + 1})" if title in titles.values() else title
     key = st.sidebar.selectbox("Model", keys, format_func=titles.__getitem__, key=widget, persist_state="session")
     return own.get(key) or demo_study(key, kind)
@@ -90,14 +103,14 @@ def choose_patient(study: Study, default: str | None = None) -> str:
     current = st.session_state.get(widget) or default or everyone[0]
     st.session_state[widget] = current
     listed = list(everyone[:LISTED_PATIENTS])
-    patient: str = st.sidebar.selectbox(
+    patient = st.sidebar.selectbox(
         "Patient",
         listed if current in listed else [current, *listed],
         key=widget,
         persist_state="session",
         accept_new_options=len(everyone) > LISTED_PATIENTS,
     )
-    return patient
+    return str(patient)
 
 
 def _own_studies() -> dict[str, Study]:

@@ -41,6 +41,11 @@ def exact(value: float) -> str:
     return f"{value + 0.0:,.10g}".replace("-", "−")
 
 
+def decimals_of(value: float) -> int:
+    """As many as the user typed."""
+    return len(f"{value:.8f}".rstrip("0").partition(".")[2])
+
+
 def amount(column: Column, value: float, decimals: int | None = None) -> str:
     """A predicted value with its unit: "2.4 mg/dL", "35%"."""
     shown = number(value * factor(column), digits(column) if decimals is None else decimals)

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from ctp_engine.cohort.ambiguity import Ambiguous
 from ctp_engine.cohort.table import factors, flags
 from ctp_engine.errors import InputError
 
@@ -73,9 +74,11 @@ def read_dates(name: str, cells: pa.Array, rows: NDArray[np.int64], day_first: b
                 f"({example(months)}). Write them all in one way, best as 2024-01-31."
             )
         if not days.any() and not months.any() and (unclear := numeric & (a != b) & (a <= 12)).any():
-            raise InputError(
-                f"In column '{name}', day and month cannot be told apart ({example(unclear)}). Does the day come "
-                "first? Set `day_first` to true or false, or write the dates as 2024-01-31."
+            raise Ambiguous.asking(
+                f"In column '{name}', day and month cannot be told apart ({example(unclear)}). Which comes first?",
+                "Set `day_first` to true or false, or write the dates as 2024-01-31.",
+                "day_first",
+                {"The day comes first": True, "The month comes first": False},
             )
         day_first = bool(days.any())
 

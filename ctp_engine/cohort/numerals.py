@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from ctp_engine.cohort.ambiguity import Ambiguous
 from ctp_engine.cohort.table import Table, factors, flags, is_text
-from ctp_engine.errors import InputError
 
 LARGEST = 1e30
 """Beyond this a number is some program's code for missing, and would overflow single precision."""
@@ -46,10 +46,12 @@ class Numerals:
                 marks = {"."}
             if len(marks) != 1:
                 row = np.flatnonzero(np.append(unclear, False)[codes])[0]
-                raise InputError(
+                raise Ambiguous.asking(
                     f"Column '{name}' holds '{cells[row]}' in row {rows[row]}, which could be "
-                    f"{point[codes[row]]:g} or {comma[codes[row]]:g}. Say which decimal mark the table uses: "
-                    'set `decimal` to "." or ",".'
+                    f"{point[codes[row]]:g} or {comma[codes[row]]:g}. Which decimal mark does the table use?",
+                    'Set `decimal` to "." or ",".',
+                    "decimal",
+                    {"A point, as in 1.5": ".", "A comma, as in 1,5": ","},
                 )
             (mark,) = marks
         first, second = (comma, point) if mark == "," else (point, comma)

@@ -22,7 +22,7 @@ from ctp_engine.cohort.visits import Visits, number_patients, visit_rows
 from ctp_engine.cohort.words import counted, quoted
 from ctp_engine.errors import InputError
 
-_RESERVED = ("patient", "time", "hidden")
+_RENAMED = {name: f"{name} (column)" for name in ("patient", "time", "hidden")}
 _PURPOSES = {"features": "a feature", "static": "a static column", "treatments": "a treatment"}
 
 
@@ -54,7 +54,7 @@ def read_cohort(
         missing: Further codes and words for a missing value, such as -4.
         day_first: Whether 01/02/2024 is in February. Needed only if the table does not show it.
         decimal: The decimal mark. Needed only if the table does not show it.
-        time_unit: The unit of a numeric time, or the one that dates are counted in (years by default).
+        time_unit: The unit to count time in. Dates (years by default) and a column such as `day` are converted.
         test, value: In a table with one row per result, the columns of the tests' names and of the results.
         sheet: The sheet of a workbook.
 
@@ -115,7 +115,7 @@ def _read(table: Table, settings: TableSettings) -> Cohort:
     roles = _roles(settings, list(available), (id, time))
     limits.check_shape(len(visits.times), sum(map(len, roles.values())))
     described = {
-        find(name, [*available, *table.columns], "described in the settings"): column
+        _source(name, [*available, *table.columns], "described in the settings"): column
         for name, column in settings.columns.items()
     }
 
@@ -138,9 +138,9 @@ def _read(table: Table, settings: TableSettings) -> Cohort:
             notes += remarks
             if differs.any():
                 notes.append(_disagreement(name, values, differs, rows[differs[visits.of_row[found.positions]]]))
-            if name in _RESERVED:
-                notes.append(f"The name '{name}' is reserved, so that column is now '{name} (column)'.")
-                name = f"{name} (column)"
+            if name in _RENAMED:
+                notes.append(f"The name '{name}' is reserved, so that column is now '{_RENAMED[name]}'.")
+                name = _RENAMED[name]
             columns[name] = values
             kept[role].append(name)
             if column := dict(zip(["unit"], found.units, strict=False)) | column:
@@ -165,6 +165,12 @@ def _read(table: Table, settings: TableSettings) -> Cohort:
     )
 
 
+def _source(name: str, known: list[str], purpose: str) -> str:
+    """The table's column that a name in the settings means. One with a reserved name also goes by its new name."""
+    original = next((old for old, new in _RENAMED.items() if new == name and name not in known), name)
+    return find(original, known, purpose)
+
+
 def _is_leftover(role: str, settings: TableSettings) -> bool:
     return role == "features" and settings.features is None
 
@@ -175,7 +181,7 @@ def _roles(settings: TableSettings, available: list[str], keys: tuple[str, str])
     roles: dict[str, dict[str, str]] = {role: {} for role in _PURPOSES}
     for role, purpose in _PURPOSES.items():
         for name in getattr(settings, role) or ():
-            source = find(name, [*available, *keys], f"named as {purpose}")
+            source = _source(name, [*available, *keys], f"named as {purpose}")
             if taken.setdefault(source, purpose) != purpose:
                 raise InputError(f"Column '{name}' is named as {taken[source]} and as {purpose}. Give it one role.")
             roles[role][source] = name

@@ -29,7 +29,7 @@ def review(
     notes = []
     if absent := [column.name for column in columns if cohort.values(column.name) is None]:
         notes.append(f"The table has no column {quoted(absent)}, so the model treats it as not recorded.")
-    for position in np.flatnonzero((far | impossible).any(axis=0)):
+    for position in np.flatnonzero((far | impossible).any(axis=0)).tolist():
         column = columns[position]
         if far[:, position].any():
             usual = f"{low[position]:g} to {high[position]:g} {column.unit}".rstrip()

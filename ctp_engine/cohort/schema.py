@@ -11,7 +11,7 @@ from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.cohort.column import Column, Role
 from ctp_engine.cohort.review import review
 from ctp_engine.cohort.screening import screen
-from ctp_engine.cohort.words import counted, quoted
+from ctp_engine.cohort.words import counted, days_in, fold, quoted
 from ctp_engine.errors import InputError
 
 __all__ = ["Column", "Schema", "require_enough"]
@@ -90,6 +90,11 @@ class Schema:
         """Notes on what looks wrong in new patients, and which [patients, features] cannot be trusted for it."""
         names = (*self.features, *self.static, *self.treatments)
         notes, suspect = review(cohort, [self.columns[name] for name in names], self.numbers(cohort, names))
+        units = (cohort.time_unit, self.time_unit)
+        if not all(map(days_in, units)) and fold(units[0]) not in (fold(units[1]), "time"):
+            notes.insert(
+                0, "The table counts time in '{}' and the model in '{}'. Check that they are the same.".format(*units)
+            )
         return tuple(notes), suspect
 
     def _check(self, cohort: Cohort) -> None:

@@ -32,6 +32,8 @@ class Table:
     rows: NDArray[np.int64]
     """Each row's number as a spreadsheet shows it."""
     notes: tuple[str, ...] = ()
+    sheets: tuple[str, ...] = ()
+    """Of a workbook: the sheet that was read, and then the others."""
     semicolons: bool = False
     """Files with semicolons mostly come from countries that write 1.234 for a thousand and more."""
 

@@ -12,7 +12,7 @@ from ctp_engine.cohort.names import names_date
 from ctp_engine.cohort.numerals import Numerals
 from ctp_engine.cohort.settings import TableSettings
 from ctp_engine.cohort.table import as_text, is_text
-from ctp_engine.cohort.words import days_in, quoted
+from ctp_engine.cohort.words import days_in, quoted, unit_in
 from ctp_engine.errors import InputError
 
 BASELINE = "bl|baseline"
@@ -39,25 +39,37 @@ def read_times(name: str, numerals: Numerals, owners: NDArray[np.int64], setting
             return Times(seconds / _seconds_in(settings.time_unit or "days"), settings.time_unit or "days")
     elif is_text(cells) and pc.all(pc.match_substring_regex(cells, rf"(?i)^({BASELINE}|m\d{{1,3}})$")).as_py():
         months = pc.replace_substring_regex(cells, rf"(?i)^({BASELINE}|m)", "0").cast(pa.float64()).to_numpy()
-        return Times(months, "months", (f"The visit codes in '{name}' were read as months since baseline.",))
+        note = f"The visit codes in '{name}' were read as months since baseline."
+        return _counted(name, months, "months", settings.time_unit, note)
     else:
         numbers, bounded = numerals.read(name, cells, rows)
         numbers[bounded] = np.nan
         if np.isnan(numbers).mean() > 0.5 or ((numbers >= 19000101) & (numbers <= 22001231)).all():
             seconds = read_dates(name, as_text(cells), rows, settings.day_first)
             if np.isnan(seconds).any() and not np.isnan(numbers).any() and not names_date(name):
-                return Times(numbers, settings.time_unit or name)
+                return _counted(name, numbers, unit_in(name), settings.time_unit)
         elif names_date(name) and ((numbers > 10_000) & (numbers < 80_000)).all():
             seconds = np.round(numbers * _DAY)
             notes.append(f"The numbers in '{name}' were read as a spreadsheet's dates, which count days.")
         else:
             _refuse_unread(name, cells, rows, numbers)
-            return Times(numbers, settings.time_unit or name)
+            return _counted(name, numbers, unit_in(name), settings.time_unit)
         _refuse_unread(name, cells, rows, seconds)
     first = np.full(owners.max() + 1, np.inf)
     np.minimum.at(first, owners, seconds)
     notes.append(f"The dates in '{name}' became {unit} since each patient's first visit.")
     return Times((seconds - first[owners]) / _seconds_in(unit), unit, tuple(notes))
+
+
+def _counted(name: str, numbers: NDArray[np.float64], own: str | None, wanted: str | None, *notes: str) -> Times:
+    """Times that are numbers. The wanted unit just names them, unless the column is known to be in another one."""
+    have, want = days_in(own or ""), days_in(wanted or "")
+    if have and want and have != want:
+        numbers, notes = (
+            numbers * have / want,
+            (*notes, f"The times in '{name}' were converted from {own} to {wanted}."),
+        )
+    return Times(numbers, wanted or own or name, notes)
 
 
 def _seconds_in(unit: str) -> float:

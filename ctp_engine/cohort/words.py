@@ -10,7 +10,15 @@ from typing import Any
 _YES = ("yes", "y", "true", "t", "ja", "oui", "si", "sí", "sim", "wahr", "vrai", "positive", "pos", "present")
 _NO = ("no", "n", "false", "nein", "nee", "non", "não", "falsch", "faux", "negative", "neg", "absent")
 _SYNONYMS = dict.fromkeys(_YES, "1") | dict.fromkeys(_NO, "0") | {"male": "m", "female": "f"}
-_DAYS = {"second": 1 / 86400, "minute": 1 / 1440, "hour": 1 / 24, "day": 1, "week": 7, "month": 30.4375, "year": 365.25}
+_DAYS = {
+    "seconds": 1 / 86400,
+    "minutes": 1 / 1440,
+    "hours": 1 / 24,
+    "days": 1,
+    "weeks": 7,
+    "months": 30.4375,
+    "years": 365.25,
+}
 
 
 def fold(text: object) -> str:
@@ -38,9 +46,14 @@ def level_key(value: object) -> str:
     return f"{number + 0:.15g}" if math.isfinite(number) else _SYNONYMS.get(word, word)
 
 
-def days_in(unit: str) -> float | None:
-    """The length of the unit of time that a name holds (`day`, `time_months`); None for `visit` or `age`."""
-    return next((_DAYS[word.removesuffix("s")] for word in tokens(unit) if word.removesuffix("s") in _DAYS), None)
+def unit_in(name: str) -> str | None:
+    """The unit of time that a name holds: `days` for `day` or `time_days`; None for `visit` or `age`."""
+    return next((unit for word in tokens(name) if (unit := word.removesuffix("s") + "s") in _DAYS), None)
+
+
+def days_in(name: str) -> float | None:
+    """The length of that unit."""
+    return _DAYS.get(unit_in(name) or "")
 
 
 def quoted(names: Iterable[object], most: int = 8) -> str:

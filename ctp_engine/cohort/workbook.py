@@ -4,6 +4,7 @@ import io
 import warnings
 import zipfile
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice, zip_longest
 from typing import Any
 
@@ -49,7 +50,8 @@ def read_workbook(data: bytes, wanted: Sequence[str], sheet: str | None) -> Tabl
     characters = sum(len(cell) for column in cells for cell in column if isinstance(cell, str))
     limits.WORKBOOK.check(characters / limits.MEGABYTE, "The workbook")
     arrays = [from_objects(column[1:]) for column in cells]
-    return Table.of([column[0] or "" for column in cells], arrays, position + 2, notes)
+    table = Table.of([column[0] or "" for column in cells], arrays, position + 2, notes)
+    return replace(table, sheets=tuple(dict.fromkeys([title, *sheets])))
 
 
 def _check_packing(data: bytes) -> None:

@@ -82,7 +82,12 @@ def validate(decisions: Decisions, predicted: Array) -> dict[str, Any]:
         "population_rmse": mean,
     }
     errors = {name: float(np.mean((guess - later) ** 2) ** 0.5) for name, guess in guesses.items()}
-    return {**errors, "beats_last_value": errors["rmse"] < errors["last_value_rmse"]}
+    beats = errors["rmse"] < errors["last_value_rmse"]
+    verdict = (
+        f"On unseen patients the outcome's RMSE is {errors['rmse']:.3g}, "
+        f"{'against' if beats else 'no better than the'} {errors['last_value_rmse']:.3g} for its last value."
+    )
+    return {**errors, "beats_last_value": beats, "verdict": verdict}
 
 
 def _balance(label: str, values: Array, arms: list[NDArray[np.bool_]], weights: Array) -> dict[str, Any] | None:

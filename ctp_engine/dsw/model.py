@@ -110,6 +110,6 @@ class EffectModel:
         cls, description: Mapping[str, Any], tensors: Mapping[str, Tensor], device: torch.device
     ) -> "EffectModel":
         encoding, card = Encoding.from_json(description["encoding"]), description["card"]
-        network = Network(card["members"], *encoding.sizes, EffectSettings(**card["settings"]))
+        network = Network(card["members"], *encoding.sizes, EffectSettings(**card["settings"]["network"]))
         network.load_state_dict(tensors)
         return cls(encoding, network.requires_grad_(False).to(device), card)

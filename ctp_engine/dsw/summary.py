@@ -17,7 +17,7 @@ def imbalanced(card: Mapping[str, Any]) -> list[Mapping[str, Any]]:
 
 def findings(card: Mapping[str, Any], outcome: Column) -> list[str]:
     """The average effect beside the naive difference, the overlap, and the error on unseen patients."""
-    checks, validation = card["checks"], card["validation"]
+    checks = card["checks"]
     factor, unit = (100, " percentage points") if outcome.kind == "yes_no" else (1, f" {outcome.unit}".rstrip())
     effect = "No average effect can be given"
     if average := checks["average_effect"]:
@@ -28,8 +28,7 @@ def findings(card: Mapping[str, Any], outcome: Column) -> list[str]:
         f"{effect}; the naive difference between the arms is {factor * checks['naive_difference']:+.3g}{unit}.",
         f"The arms overlap at {checks['overlap']['share']:.0%} of the decisions. "
         f"The effective sample size is {treated} treated and {untreated} untreated.",
-        f"On unseen patients the outcome's RMSE is {validation['rmse']:.3g}, "
-        f"against {validation['last_value_rmse']:.3g} for its last value.",
+        card["validation"]["verdict"],
     ]
 
 

@@ -13,6 +13,7 @@ from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.cohort.column import Column
 from ctp_engine.cohort.words import hint
 from ctp_engine.errors import InputError
+from ctp_engine.whatif.answers import Sweep
 from ctp_engine.whatif.interventions import Hold, Intervention
 
 if TYPE_CHECKING:
@@ -130,12 +131,9 @@ def find_target(
     return Target(untreated, False, table.iloc[mildest(table)], closest)
 
 
-def _outcomes(
-    model: "Model", patient: Cohort, outcome: str, time: float, scenarios: Sequence[Sequence[Intervention]]
-) -> pd.DataFrame:
-    _check(model, patient, outcome)
-    sweep = model.sweep(patient, [time], scenarios or [()])
-    cell = (0, sweep.untreated.features.index(outcome))
+def responses(sweep: Sweep, outcome: str, row: int = 0) -> pd.DataFrame:
+    """One row of a sweep's answers about the outcome, for each scenario. The columns are those of `dose_response`."""
+    cell = (row, sweep.untreated.features.index(outcome))
     sources = {
         "mean": (sweep.treated, "mean"),
         "min": (sweep.treated, "min"),
@@ -147,7 +145,14 @@ def _outcomes(
         "supported": (sweep.effects, "supported"),
     }
     columns = {name: [getattr(one, field)[cell] for one in answers] for name, (answers, field) in sources.items()}
-    return pd.DataFrame({"untreated": sweep.untreated.mean[cell], **columns}).iloc[: len(scenarios)]
+    return pd.DataFrame({"untreated": sweep.untreated.mean[cell], **columns})
+
+
+def _outcomes(
+    model: "Model", patient: Cohort, outcome: str, time: float, scenarios: Sequence[Sequence[Intervention]]
+) -> pd.DataFrame:
+    _check(model, patient, outcome)
+    return responses(model.sweep(patient, [time], scenarios or [()]), outcome).iloc[: len(scenarios)]
 
 
 def _check(model: "Model", patient: Cohort, outcome: str) -> None:

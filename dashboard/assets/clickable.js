@@ -1,7 +1,7 @@
 // Markup that the server built, in which elements with a data-pick attribute act as buttons.
 
 export default function ({ data, parentElement, setTriggerValue }) {
-  const { markup } = JSON.parse(data);
+  const { markup, reveal } = JSON.parse(data);
   const root = parentElement.querySelector(".ctp-clickable") ?? parentElement.appendChild(document.createElement("div"));
   root.className = "ctp-clickable";
   if (root.markup !== markup) {
@@ -16,6 +16,7 @@ export default function ({ data, parentElement, setTriggerValue }) {
     if (!target) return;
     event.preventDefault();
     setTriggerValue("picked", target.dataset.pick);
+    if (reveal) document.querySelector(`.st-key-${reveal}`).scrollIntoView({ block: "nearest" });
   };
   root.onclick = pick;
   root.onkeydown = (event) => {

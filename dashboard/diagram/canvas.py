@@ -27,7 +27,7 @@ class Picture:
             tag("span", Markup(f'<svg width="44" height="18" aria-hidden="true">{sample}</svg>'), text)
             for sample, text in self.keys
         )
-        return join(drawing, tag("div", *keys, style="ctp-legend"))
+        return join(tag("div", *keys, style="ctp-legend"), drawing)
 
     def file(self) -> str:
         width, height = max(self.width, 340), self.height + 22 * len(self.keys) + 14

@@ -10,6 +10,8 @@ from ..blocks import Markup
 from ..charting import TREATED, Spec, axis, band, line, spec
 from .links import NOT_SIMULATED, Link, label, links_of
 
+STRENGTH = "Strength is how far a cause changes its effect's pace, on one scale for all links."
+VOTES = "Each vote is a separate fit to resampled patients."
 ROLES = {
     "feature": "Measured at visits.",
     "static": "Describes the patient, so it has no causes.",
@@ -29,7 +31,7 @@ def node_details(model: Any, name: str) -> Markup:
     links = links_of(model.graph)
     parts = [blocks.heading(label(model, name)), blocks.note(ROLES[model.graph.nodes[name]["role"]])]
     for title, own, other in (("Causes", 1, 0), ("Effects", 0, 1)):
-        ranked = sorted((link for link in links if link.ends[own] == name), key=lambda link: -link.weight)
+        ranked = sorted((link for link in links if link.ends[own] == name), key=_importance)
         rows = [[_button(link, label(model, link.ends[other])), _verb(link), _votes(model, link)] for link in ranked]
         parts.append(blocks.table([title, "Link", "Votes"], rows, 2) if rows else blocks.note(f"{title}: none found."))
     return blocks.join(*parts)
@@ -37,14 +39,18 @@ def node_details(model: Any, name: str) -> Markup:
 
 def link_table(model: Any, links: list[Link]) -> Markup:
     """The simulated links among these, strongest first."""
-    kept = sorted((link for link in links if link.kind not in NOT_SIMULATED), key=lambda link: -link.weight)
+    kept = sorted((link for link in links if link.kind not in NOT_SIMULATED), key=_importance)
     rows = [
         [_button(link, link.described(model)), f"{model.graph.edges[link.ends]['strength']:.2f}", _votes(model, link)]
         for link in kept
     ]
     if not rows:
         return Markup()
-    return blocks.join(blocks.heading("The links, strongest first"), blocks.table(["Link", "Strength", "Votes"], rows))
+    return blocks.join(
+        blocks.heading("The links, strongest first"),
+        blocks.note(STRENGTH, " ", VOTES),
+        blocks.table(["Link", "Strength", "Votes"], rows),
+    )
 
 
 def show_link(model: Any, cause: str, effect: str) -> None:
@@ -56,7 +62,7 @@ def show_link(model: Any, cause: str, effect: str) -> None:
     blocks.write(
         blocks.heading(link.described(model)),
         blocks.figures(tiles),
-        blocks.note(ORIGINS[link.kind], " Each vote is a separate fit to resampled patients."),
+        blocks.note(ORIGINS[link.kind], " ", VOTES),
     )
     if kept and cause != "hidden":
         rate = f"Change in {wording.titled(model.schema.columns[effect])} per {wording.one(model.schema.time_unit)}"
@@ -70,7 +76,9 @@ def relation_figure(model: Any, cause: str, effect: str, relation: pd.DataFrame)
     x = relation["value"].tolist()
     mean, low, high = ((relation[name] * factor).tolist() for name in ("mean", "min", "max"))
     levels = [escaping.plotly(level) for level in column.levels]
-    ticks = {"tickvals": list(range(len(levels))), "ticktext": levels} if levels else {}
+    ticks = (
+        {"tickvals": list(range(len(levels))), "ticktext": levels, "range": [-0.1, len(levels) - 0.9]} if levels else {}
+    )
     return spec(
         [*band(x, low, high, TREATED, uid="bound"), line(x, mean, TREATED, "Change", "%{y:.3~g}", width=2.6)],
         230,
@@ -79,6 +87,10 @@ def relation_figure(model: Any, cause: str, effect: str, relation: pd.DataFrame)
         xaxis=axis(escaping.plotly(f"{column.label} ({column.unit})" if column.unit else column.label), **ticks),
         yaxis=axis(zeroline=True, zerolinecolor="rgba(125,135,148,0.6)"),
     )
+
+
+def _importance(link: Link) -> tuple[bool, float]:
+    return link.kind == "hidden", -link.weight
 
 
 def _button(link: Link, text: str) -> Markup:

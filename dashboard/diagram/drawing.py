@@ -69,7 +69,7 @@ class Diagram:
         fits_down = min(room_width / (down.breadth or 1), 1.5 * room_height / (down.layers * (height + GAP) or 1))
         if fits_across >= min(fits_down, 1):
             return across, False, width + max(GAP, min(2 * GAP, room_width / max(across.layers, 1) - width))
-        return down, True, height + GAP
+        return down, True, height + min(GAP, max(0.7 * GAP, room_height / down.layers - height))
 
     def _point(self, layer: float, offset: float) -> Point:
         _, down, pitch = self._arranged

@@ -59,7 +59,7 @@ def pick_attributes(names: Iterable[str], text: str) -> str:
 
 
 def links_of(graph: nx.DiGraph) -> list[Link]:
-    strongest = max((strength for *_, strength in graph.edges(data="strength")), default=0.0) or 1.0
+    strongest = max((graph.edges[edge]["strength"] for edge in graph.edges), default=0.0) or 1.0
     return [
         Link(a, b, "hidden" if a == "hidden" else edge["origin"], edge["sign"], edge["strength"] / strongest)
         for a, b, edge in sorted(graph.edges(data=True), key=lambda edge: edge[:2])

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import get_args
+from typing import Any, get_args
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
@@ -47,8 +47,11 @@ def treatment_controls(session: Session) -> DeltaGenerator:
         slider = st.container(key="ctp-value")
         _timing(session)
     spare = [lever for lever in levers(session.study) if lever.name not in taken | {step.feature}]
-    if spare and len(question.steps) < MOST_STEPS:
-        st.button("Add another treatment", icon=":material/add:", type="tertiary", on_click=_add, args=(session, spare))
+    with st.container(horizontal=True, horizontal_alignment="distribute", gap=None):
+        if spare and len(question.steps) < MOST_STEPS:
+            st.button("Add a treatment", icon=":material/add:", type="tertiary", on_click=_add, args=(session, spare))
+        if len(question.steps) > 1:
+            st.button("Remove this one", "remove", type="tertiary", on_click=_remove, args=(session, question.editing))
     return slider
 
 
@@ -107,12 +110,16 @@ def _labels(session: Session, names: Sequence[str]) -> dict[str, str]:
 
 
 def _folded(session: Session, place: int) -> None:
-    steps, editing = session.question.steps, session.question.editing
-    rest = {"steps": steps[:place] + steps[place + 1 :], "editing": editing - (place < editing)}
-    text = escaping.markdown(described(steps[place : place + 1], session.study.model.schema))
-    with st.container(horizontal=True, wrap=False, vertical_alignment="center", key=f"ctp-folded-{place}"):
-        st.button(text, f"edit-{place}", on_click=lambda: session.change(editing=place), width="stretch", wrap=True)
-        st.button("Remove", f"remove-{place}", type="tertiary", on_click=lambda: session.change(**rest))
+    """A treatment whose controls are closed. A click opens them."""
+    text = escaping.markdown(described(session.question.steps[place : place + 1], session.study.model.schema))
+    looks: dict[str, Any] = {"icon": ":material/edit:", "width": "stretch", "wrap": True}
+    st.button(text, f"edit-{place}", on_click=lambda: session.change(editing=place), **looks)
+
+
+def _remove(session: Session, place: int) -> None:
+    steps = session.question.steps
+    if len(steps) > 1:
+        session.change(steps=steps[:place] + steps[place + 1 :], editing=max(place - 1, 0))
 
 
 def _add(session: Session, spare: list[Column]) -> None:

@@ -11,7 +11,7 @@ from .case import Case, from_last_visits
 from .question import Question, Step
 
 PATIENTS_TRIED = 24
-LEVERS_TRIED = 3
+LEVERS_TRIED = 4
 
 
 def source(study: Study) -> dict:
@@ -34,23 +34,25 @@ def lower_is_better(study: Study, outcome: str) -> bool:
     """As the model's source says. Otherwise a guess: the way in which patients drift is the way of the disease."""
     if stated := source(study).get("better", {}).get(outcome):
         return bool(stated == "lower")
-    assert study.patients is not None
-    values = study.model.schema.columns[outcome].coded(study.patients)
-    return bool(np.nansum(values - study.patients.first(values)[study.patients.owners]) >= 0)
+    patients = study.patients
+    assert patients is not None
+    values = study.model.schema.columns[outcome].coded(patients)
+    return bool(np.nansum(values - patients.first(values)[patients.owners]) >= 0)
 
 
 def first_step(case: Case, column: Column) -> Step:
-    """A hold some way from the patient's own level, towards the middle of the cohort."""
+    """A hold some way from the patient's own level, on the better side where there is one."""
     values = np.array(trial_values(column))
     latest = case.latest(column.name)
     here = int(np.abs(values - (column.mean if latest is None else latest)).argmin())
-    stride = max(len(values) // 4, 1) * (-1 if here >= len(values) / 3 else 1)
+    better = -1 if column.role == "feature" and lower_is_better(case.study, column.name) else 1
+    stride = max(len(values) // 4, 1) * (better if 0 <= here + better < len(values) else -better)
     return Step(column.name, float(values[np.clip(here + stride, 0, len(values) - 1)]))
 
 
 def opening_question(study: Study) -> Question:
     """A large, well-supported benefit found in the model itself, within what its source suggests."""
-    return study.memo.get("opening", lambda: _example(study))
+    return study.memo.keep("opening", lambda: _example(study))
 
 
 def _example(study: Study) -> Question:
@@ -68,17 +70,20 @@ def _example(study: Study) -> Question:
         values = [suggested["value"]] if "value" in suggested else trial_values(model.schema.columns[name])
         picks = sorted({round(share * (len(values) - 1)) for share in (0.1, 0.3, 0.7, 0.9)})
         steps += [Step(name, float(values[pick])) for pick in picks]
-    tried = study.patients.select(suggested.get("patient") or _roomy(study, ahead))
+    tried = study.patients.select((study.demo and suggested.get("patient")) or _roomy(study, ahead))
     sweep = from_last_visits(model, tried, [(step,) for step in steps], ahead)
 
     # [step, patient, feature]: the benefit in standard deviations that even the most doubtful member sees.
     lower = np.array([lower_is_better(study, name) for name in features])
     sure = np.array([np.where(lower, -effect.max, effect.min) for effect in sweep.effects])
     merit = np.tanh(sure / [model.schema.columns[name].sd for name in features])
+    is_lever = np.array([[[name == step.feature for name in features]] for step in steps])
+    # No clinician would ask about a treatment that makes the treated marker itself worse.
+    sensible = ~(is_lever & (merit < 0)).any(2, keepdims=True)
     merit += 2 * np.array([effect.supported.all(1, keepdims=True) for effect in sweep.effects]) * (merit > 0)
-    merit += 4 * np.array([[[name in effects.get(step.feature, ()) for name in features]] for step in steps])
-    merit -= 4 * np.array([[[name == step.feature for name in features]] for step in steps])
-    merit += 16 * (np.array(features) == suggested.get("outcome", ""))
+    merit += 4 * sensible - 8 * is_lever
+    merit += 8 * np.array([[[name in effects.get(step.feature, ()) for name in features]] for step in steps])
+    merit += 32 * (np.array(features) == suggested.get("outcome", ""))
     step, patient, outcome = np.unravel_index(merit.argmax(), merit.shape)
     return Question(tried.patients[patient], (steps[step],), features[outcome], ahead)
 

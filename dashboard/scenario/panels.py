@@ -11,14 +11,14 @@ from ctp_engine.whatif.answers import Array
 
 from .. import escaping, wording
 from ..blocks import Markup, join, quiet, strong, tag
-from ..charting import CONTRAST, SERIES, TREATED, UNTREATED, Spec, axis, band, hatching, key, line, spec
+from ..charting import SERIES, TREATED, UNTREATED, Spec, axis, band, hatching, key, line, spec
 from ..live import Panel
 from .case import Outlook, reach
 from .question import PIN_NAMES
 
 LAYERS = {"members": "Each model's curve", "range": "Measurement range", "truth": "True course"}
 INK = "#5b6675"  # the style sheet repaints it in the theme's text colour
-PIN_DASHES = ("dashdot", "longdash", "longdashdot", "6px,2px")
+PIN_DASHES = ("8px,3px,2px,3px", "13px,4px", "9px,3px,2px,3px,2px,3px", "3px,2px")
 _OF_ONE_VALUE = ("members", "truth", "treated-low", "treated-high")  # not in the sweep, so hidden during a drag
 
 
@@ -29,10 +29,9 @@ class Charts:
 
     @cached_property
     def moving(self) -> list[str]:
-        """The outcome and the treated features, then all else that moves."""
+        """The features that this scenario moves."""
         outlook = self.outlook
-        first = [*outlook.treated, *([outlook.outcome] if outlook.outcome in outlook.affected else [])]
-        return [name for name in dict.fromkeys([*first, *outlook.affected]) if name in outlook.places]
+        return [name for name in (*outlook.treated, *outlook.affected) if name in outlook.places]
 
     @cached_property
     def pinned(self) -> list[set[str]]:
@@ -41,11 +40,13 @@ class Charts:
 
     @cached_property
     def order(self) -> list[str]:
-        rest = sorted(
-            (name for name in self.outlook.places if name not in self.moving),
-            key=lambda name: (name != self.outlook.outcome, not any(name in reached for reached in self.pinned)),
-        )
-        return [*self.moving, *rest]
+        """The outcome, even if it stays as it is, and the features that this scenario or a pinned one moves."""
+        pinned = [name for name in self.outlook.places if any(name in reached for reached in self.pinned)]
+        return list(dict.fromkeys([self.outlook.outcome, *self.moving, *pinned]))
+
+    @cached_property
+    def unmoved(self) -> list[str]:
+        return [name for name in self.outlook.places if name not in self.order]
 
     @cached_property
     def layers(self) -> set[str]:
@@ -75,9 +76,10 @@ class Charts:
         if self.outlook.case.hidden:
             keys.append(key("Hidden visit", "currentColor", mark="ring"))
         if "range" in self.layers:
-            keys.append(key("9 in 10 measurements fall between", UNTREATED, width=1))
+            keys.append(key("Range of 9 in 10 measurements", UNTREATED, width=1))
         if self.truth is not None:
-            keys.append(key("True course", CONTRAST, mark="cross"))
+            keys.append(key("True treated course", "currentColor", mark="cross"))
+        keys += [key(f"Pinned {PIN_NAMES[pin]}", SERIES[pin], PIN_DASHES[pin], 1.6) for pin in range(len(self.pinned))]
         return tag("div", *keys, style="ctp-legend")
 
     def panel(self, name: str) -> Panel:
@@ -122,11 +124,11 @@ class Charts:
         return spec(
             traces,
             self.height,
-            margin={"l": 42, "r": 16 if self.pinned else 6, "t": 16, "b": 38},
+            margin={"l": 42, "r": 16 if self.pinned else 6, "t": 16, "b": 40},
             showlegend=False,
             hovermode="x unified",
             xaxis=axis(escaping.plotly(case.schema.time_unit.capitalize()), automargin=False, showgrid=False)
-            | {"range": [times[0] - pad, times[-1] + pad], "hoverformat": ".4~g", "ticks": "outside", "ticklen": 3},
+            | {"range": [times[0] - pad, times[-1] + pad], "hoverformat": ".4~g", "nticks": 8, "tickangle": 0},
             yaxis=axis(range=limits, automargin=False, nticks=6),
             shapes=[
                 {"type": "line", "x0": at, "x1": at, "y0": 0, "y1": 1, "yref": "paper", "layer": "below"}
@@ -140,7 +142,7 @@ class Charts:
         """What turns the drawn charts into those of another stop."""
         if stop == self.outlook.chosen:
             return {}
-        hidden = {uid: {"visible": False} for uid in _OF_ONE_VALUE}
+        hidden = {uid: {"visible": False} for uid in _OF_ONE_VALUE if self.layers}
         return {name: self._courses(name, stop) | hidden for name in names if name in self.moving}
 
     def _courses(self, name: str, stop: int) -> dict[str, Spec]:
@@ -183,10 +185,8 @@ class Charts:
                 line([*x[rows], None] * len(curves), y, colour, width=0.6) | {"uid": "members", "opacity": 0.6}
             )
         if self.truth is not None:
-            crosses = {"symbol": "x-thin", "size": 6, "maxdisplayed": 9, "line": {"color": CONTRAST, "width": 1.4}}
-            true = line(
-                x[rows], self._shown(name, self.truth[name].to_numpy()[rows]), CONTRAST, "True", hover, width=1.2
-            )
+            crosses = {"symbol": "x-thin", "size": 6, "maxdisplayed": 9, "line": {"color": INK, "width": 1.4}}
+            true = line(x[rows], self._shown(name, self.truth[name].to_numpy()[rows]), INK, "True", hover, width=0.9)
             traces.append(true | {"uid": "truth", "mode": "lines+markers", "marker": crosses})
         for pin, reached in enumerate(self.pinned):
             if name in reached and outlook.pinned:

@@ -42,24 +42,25 @@ def report(outlook: Outlook) -> str:
     case, card = outlook.case, outlook.case.study.model.card
     charts = Charts(outlook, height=165 if outlook.pinned else 190)
     figures = []
-    for place, panel in enumerate(map(charts.panel, charts.order[:MOST_CHARTS])):
+    for place, panel in enumerate(map(charts.panel, [*charts.order, *charts.unmoved][:MOST_CHARTS])):
         figure = panel.figure | {"layout": panel.figure["layout"] | {"width": 228, "font": {"size": 10}}}
         config = CONFIG | {"staticPlot": True}
         chart = plotly.io.to_html(figure, config, include_plotlyjs=place == 0, full_html=False, validate=False)
         figures.append(tag("figure", tag("figcaption", panel.caption), Markup(chart), style="ctp-panel"))
-    left_out = len(outlook.affected) - MOST_ROWS
     body = blocks.join(
         blocks.title(f"What-if report for patient {case.patient}", introduction(case)),
-        *verdict.summaries(outlook, range(outlook.chosen, outlook.chosen + 1), MOST_ROWS),
-        blocks.note(f"The CSV file also has {counted(left_out, 'further affected feature')}.") if left_out > 0 else "",
+        verdict.doubt(case.study),
+        *verdict.summaries(outlook, range(outlook.chosen, outlook.chosen + 1), MOST_ROWS)[0],
         verdict.comparison(outlook) if outlook.pinned else "",
         charts.legend(),
         tag("div", *figures, style="ctp-panels"),
+        verdict.hindsight(outlook),
         verdict.meaning(outlook),
+        verdict.further_notes(outlook),
         verdict.unlinked(outlook),
         blocks.heading("Model and limits"),
         blocks.note(
-            f"{case.study.title}: CTP {card['version']}, seed {card['seed']}, fitted on "
+            f"{case.study.title}, version {case.study.version} (CTP {card['version']}, seed {card['seed']}), fitted on "
             f"{counted(card['cohort']['patients'], 'patient')}. {card['validation']['verdict']} "
             f"Report of {date.today().isoformat()}."
         ),

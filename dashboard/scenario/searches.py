@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from ctp_engine.whatif import levers
 from ctp_engine.whatif.interventions import Intervention
@@ -19,7 +20,24 @@ from .session import Session
 
 
 def dose_response(session: Session, outlook: Outlook) -> None:
-    if _linked(outlook):
+    if not _linked(outlook):
+        return
+    columns, table = outlook.case.schema.columns, _responses(outlook)
+    lever, outcome = columns[outlook.question.step.feature], columns[outlook.outcome]
+    words, chart = _beside()
+    covered = table[table["supported"]]
+    if len(covered) < 2:
+        finding = [strong("The cohort covers too few values"), f" of {lever.label} to trace this patient's response."]
+    else:
+        first, last = covered.iloc[0], covered.iloc[-1]
+        low, high = (outlook.question.at_value(row["value"]).step.amount(lever) for row in (first, last))
+        decimals = wording.digits(outcome, last["mean"] - first["mean"])
+        start, end = (wording.amount(outcome, row["mean"], decimals) for row in (first, last))
+        finding = [f"As {_across(outlook)} goes from {low} to {high}, {verdict.subject(outcome)} goes "]
+        finding += [strong(f"from {start} to {end}"), "."]
+    with words:
+        blocks.write(tag("p", *finding, style="ctp-finding"), blocks.note("Only values that the cohort covers count."))
+    with chart:
         _draw_response(outlook)
 
 
@@ -29,22 +47,30 @@ def target(session: Session, outlook: Outlook) -> None:
     case, step = outlook.case, outlook.question.step
     lever, outcome = case.schema.columns[step.feature], case.schema.columns[outlook.outcome]
     factor, cell = wording.factor(outcome), (outlook.row, outlook.places[outcome.name])
-    with st.container(horizontal=True):
-        lower = session.choose_direction(outcome.name)
-        name = f"target-{case.study.key}-{cell[1]}"
-        suggested = round(float(outlook.sweep.treated[outlook.chosen].mean[cell]) * factor, wording.digits(outcome))
+    side, chart = _beside()
+    with side, st.container(horizontal=True):
+        lower = session.choose_direction(outcome.name, "Better when")
+        name = f"target-{case.study.key}-{case.patient}-{cell[1]}"
+        halfway = (outlook.sweep.untreated.mean[cell] + outlook.sweep.treated[outlook.chosen].mean[cell]) / 2
+        suggested = round(float(halfway) * factor, wording.digits(outcome))
         st.session_state.setdefault(name, float(suggested))
-        label = escaping.markdown(f"Target for {wording.titled(outcome)}")
+        label = escaping.markdown(f"Target ({unit})" if (unit := wording.unit(outcome)) else "Target")
         size = 10.0 ** -wording.digits(outcome)
-        goal = st.number_input(label, step=size, format="%g", key=name, persist_state="session", width=300) / factor
+        goal = (
+            st.number_input(label, step=size, format="%g", key=name, persist_state="session", width="stretch") / factor
+        )
     arguments = (outcome.name, outlook.asked, _scenario(outlook), outlook.stops, goal, lower, lever.kind == "number")
     found = levers.find_target(case.study.model, case.seen, *arguments)
 
-    aim = f"{verdict.subject(outcome)} to {wording.amount(outcome, goal)} or {'less' if lower else 'more'}"
+    typed = wording.amount(outcome, goal, wording.decimals_of(goal * factor))
+    aim = f"{verdict.subject(outcome)} to {typed} or {'less' if lower else 'more'}"
 
     def result(row: pd.Series) -> str:
-        ends = " to ".join(wording.number(row[end] * factor, wording.digits(outcome)) for end in ("min", "max"))
-        return f"{wording.amount(outcome, row['mean'])} (bounds {ends})"
+        decimals = wording.digits(
+            outcome, 0.0 if found.reaching is not None else row["mean"] - goal
+        )  # a near miss shows
+        ends = " to ".join(wording.number(row[end] * factor, decimals) for end in ("min", "max"))
+        return f"{wording.amount(outcome, row['mean'], decimals)} (bounds {ends})"
 
     def action(row: pd.Series) -> str:
         return outlook.question.at_value(row["value"]).step.action(lever)
@@ -59,23 +85,27 @@ def target(session: Session, outlook: Outlook) -> None:
         words = [strong("None within the supported range."), f" No value that the cohort covers brings {aim}."]
         if found.closest is not None:
             words.append(f" The closest is {action(found.closest)}, which gives {result(found.closest)}.")
-    blocks.write(tag("p", *words, style="ctp-finding"))
-    if found.reaching is not None:
-        value = float(found.reaching["value"])
-        st.button("Use this value", on_click=lambda: session.change_step(value=value))
-    _draw_response(outlook, goal)
+    with side:
+        blocks.write(tag("p", *words, style="ctp-finding"))
+        if found.reaching is not None:
+            value = float(found.reaching["value"])
+            st.button("Use this value", on_click=lambda: session.change_step(value=value))
+    with chart:
+        _draw_response(outlook, goal)
 
 
 def best_lever(session: Session, outlook: Outlook) -> None:
     case, delay = outlook.case, outlook.question.step.delay
     columns, model, outcome = case.schema.columns, case.study.model, case.schema.columns[outlook.outcome]
-    lower = session.choose_direction(outcome.name)
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        headline = st.container()
+        lower = session.choose_direction(outcome.name)
     arguments = (outcome.name, case.now + delay, outlook.asked, lower)
     ranked = case.study.memo.get(
         ("levers", case.patient, case.hidden, *arguments), lambda: levers.rank_levers(model, case.seen, *arguments)
     )
     if ranked.empty:
-        blocks.write(tag("p", verdict.no_link("anything that can be treated", outcome.label), style="ctp-finding"))
+        headline.html(tag("p", verdict.no_link("anything that can be treated", outcome.label), style="ctp-finding"))
         return
 
     best = ranked.iloc[0]
@@ -91,10 +121,10 @@ def best_lever(session: Session, outlook: Outlook) -> None:
     for place, row in enumerate(ranked.to_dict("records")):
         column, effects = columns[row["feature"]], (row["effect"], row["effect_min"], row["effect_max"])
         name = Markup(f'<button data-pick="{place}">{escaping.html(column.label)}</button>')
-        difference, bounds = verdict.change(outcome, *effects)
+        figures = verdict.cells(outcome, model.members, row["untreated"], row["mean"], *effects[1:], row["agreeing"])
         value = blocks.join(wording.setting(column, row["value"]), " ", "" if row["supported"] else verdict.OUTSIDE)
         bar = _bar(*(effect / scale for effect in effects))
-        rows.append([name, value, bar, strong(difference), bounds, f"{row['agreeing']} of {model.members}"])
+        rows.append([name, value, bar, *figures[2:]])
     header = ["Lever", "Best value", f"Change in {wording.titled(outcome)}", *verdict.HEADER[2:]]
     how = "Each is held alone, at the value that helps most among those the cohort covers. Choose one to try it."
 
@@ -102,8 +132,8 @@ def best_lever(session: Session, outlook: Outlook) -> None:
         row = ranked.iloc[int(place)]
         session.change(steps=(Step(row["feature"], float(row["value"]), delay=delay),), editing=0, outcome=outcome.name)
 
-    finding = tag("p", *words, style="ctp-finding")
-    live.clickable(blocks.join(finding, blocks.table(header, rows, text_columns=3), blocks.note(how)), "levers", pick)
+    headline.html(tag("p", *words, style="ctp-finding"))
+    live.clickable(blocks.join(blocks.table(header, rows, text_columns=3), blocks.note(how)), "levers", pick)
 
 
 def response_figure(outlook: Outlook, table: pd.DataFrame, goal: float | None = None) -> Spec:
@@ -123,11 +153,11 @@ def response_figure(outlook: Outlook, table: pd.DataFrame, goal: float | None = 
     ]
     if goal is not None:
         traces.append(line(x, [goal * factor] * len(x), CONTRAST, "Target", hover, width=1.6, dash="dashdot"))
-    across = f"{'Shift in ' if step.how == 'shift' else ''}{lever.label}" + (f" ({lever.unit})" if lever.unit else "")
+    across = _across(outlook) + (f" ({lever.unit})" if lever.unit else "")
     ticks = {"tickvals": x, "ticktext": [escaping.plotly(wording.setting(lever, value)) for value in x]}
     return spec(
         traces,
-        290,
+        255,
         showlegend=False,
         hovermode="x unified",
         margin={"l": 48, "r": 12, "t": 8, "b": 44},
@@ -159,15 +189,28 @@ def _linked(outlook: Outlook) -> bool:
     return False
 
 
+def _beside() -> list[DeltaGenerator]:
+    """Room for words, and for a chart beside them."""
+    return list(st.container(key="ctp-split").columns([1, 1.7], gap="medium"))
+
+
+def _across(outlook: Outlook) -> str:
+    step = outlook.question.step
+    return f"{'the shift in ' if step.how == 'shift' else ''}{outlook.case.schema.columns[step.feature].label}"
+
+
+def _responses(outlook: Outlook) -> pd.DataFrame:
+    """Read from the sweep behind the slider, so it costs nothing."""
+    return levers.responses(outlook.sweep, outlook.outcome, outlook.row).assign(value=outlook.stops)
+
+
 def _draw_response(outlook: Outlook, goal: float | None = None) -> None:
-    case = outlook.case
-    table = levers.dose_response(
-        case.study.model, case.seen, outlook.outcome, outlook.asked, _scenario(outlook), outlook.stops
-    )
+    case, table = outlook.case, _responses(outlook)
     outcome, lever = case.schema.columns[outlook.outcome], case.schema.columns[outlook.question.step.feature]
     title = f"{wording.titled(outcome)} at {wording.moment(outlook.asked, case.schema.time_unit)}"
     keys = [key("Untreated", UNTREATED, "5 3"), key("Treated, with bounds", TREATED, mark="band")]
-    keys += [key("Outside the data", TREATED, "2 4"), key("Your value", TREATED, mark="ring")]
+    keys += [key("Your value", TREATED, mark="ring")]
+    keys += [] if table["supported"].all() else [key("Outside the data", TREATED, "2 4")]
     keys += [key("Target", CONTRAST, "8 3 2 3")] if goal is not None else []
     caption = blocks.join(strong(title), f" for each value of {lever.label}", tag("div", *keys, style="ctp-legend"))
     alt = f"{title} for each value of {lever.label}"

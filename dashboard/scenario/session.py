@@ -8,7 +8,7 @@ import streamlit as st
 
 from ctp_engine.errors import InputError
 
-from .. import blocks, escaping, navigation
+from .. import blocks, controlled, escaping, navigation
 from ..study import Study, choose_patient, choose_study, demo_names, demo_study, select_patient, select_study
 from . import link
 from .case import Case
@@ -45,11 +45,7 @@ class Session:
     def control(
         self, widget: Callable[..., Any], label: str, name: str, value: Any, apply: Callable[[Any], None], **looks: Any
     ) -> None:
-        """A widget that shows `value` and hands the visitor's change to `apply` before the page is drawn again."""
-        key = f"{self.page}-{name}-{self.study.key}"
-        if key not in st.session_state or st.session_state[key] != value:
-            st.session_state[key] = value
-        widget(label, key=key, on_change=lambda: apply(st.session_state[key]), **looks)
+        controlled.control(widget, label, f"{self.page}-{name}-{self.study.key}", value, apply, **looks)
 
     def choose_patient(self) -> None:
         patient = choose_patient(self.study, self.question.patient)
@@ -57,13 +53,13 @@ class Session:
             Case(self.study, patient).visits  # noqa: B018  (an id that was typed may be unknown)
             self.change(patient=patient, hidden=0)
 
-    def choose_direction(self, outcome: str) -> bool:
+    def choose_direction(self, outcome: str, label: str = "") -> bool:
         """Whether less of the outcome is the benefit. The visitor has the last word."""
         said: dict[str, bool] = st.session_state.setdefault(f"better-{self.study.key}", {})
         lower = said.get(outcome, lower_is_better(self.study, outcome))
         self.control(
             st.segmented_control,
-            f"{escaping.markdown(self.study.model.schema.columns[outcome].label)} is better when",
+            label or f"{escaping.markdown(self.study.model.schema.columns[outcome].label)} is better when",
             "better",
             "Lower" if lower else "Higher",
             lambda choice: said.update({outcome: choice == "Lower"}),

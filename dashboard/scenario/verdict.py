@@ -1,18 +1,23 @@
 """The answer in words and figures: one sentence, a small table, and whether the cohort covers the scenario."""
 
+import math
+
 import numpy as np
 
 from ctp_engine.cohort.column import Column
 from ctp_engine.whatif.answers import Sweep
 
 from .. import wording
-from ..blocks import Markup, answer, caution, join, note, quiet, strong, table, tag
+from ..blocks import Markup, answer, card, caution, join, note, quiet, strong, table, tag
+from ..cautions import doubts
+from ..study import Study
 from .case import Outlook
 from .question import PIN_NAMES, described
 
 HEADER = ("Untreated", "Treated", "Difference", "Bounds", "Models that agree")
 OUTSIDE = tag("span", "outside the data", style="ctp-flag")
 NOT_NO_EFFECT = "That is not the same as no effect."
+FIRST_ROWS = 3
 
 
 def change_unit(column: Column) -> str:
@@ -23,15 +28,30 @@ def subject(column: Column) -> str:
     return f"the chance of {column.label}" if wording.is_chance(column) else column.label
 
 
-def change(column: Column, mean: float, low: float, high: float) -> tuple[str, str]:
-    """A difference and its bounds, with the same decimals."""
-    decimals = wording.digits(column, mean)
-    shown = [wording.number(value * wording.factor(column), decimals, signed=True) for value in (mean, low, high)]
-    return shown[0], f"{shown[1]} to {shown[2]}"
+def figures(column: Column, untreated: float, treated: float, low: float, high: float) -> tuple[str, str, str, str]:
+    """Both courses, their difference and its bounds, so that they add up as printed.
+
+    The difference is that of the rounded courses, and the bounds are rounded outwards, so they still contain it.
+    """
+    decimals, factor = wording.digits(column, treated - untreated), wording.factor(column)
+    before, after = (round(float(value) * factor, decimals) for value in (untreated, treated))
+    scale = 10**decimals
+    ends = (math.floor(low * factor * scale + 1e-9) / scale, math.ceil(high * factor * scale - 1e-9) / scale)
+    return (
+        wording.number(before, decimals),
+        wording.number(after, decimals),
+        wording.number(after - before, decimals, signed=True),
+        " to ".join(wording.number(end, decimals, signed=True) for end in ends),
+    )
 
 
 def no_link(causes: str, effect: str) -> Markup:
     return join("No link was found in this cohort from ", strong(causes), " to ", strong(effect), f". {NOT_NO_EFFECT}")
+
+
+def doubt(study: Study) -> Markup:
+    reasons = doubts(study.model.card)
+    return caution(" ".join(reasons)) if reasons else Markup()
 
 
 def meaning(outlook: Outlook) -> Markup:
@@ -44,18 +64,11 @@ def meaning(outlook: Outlook) -> Markup:
     )
 
 
-def summaries(outlook: Outlook, stops: range, most_rows: int | None = None) -> list[Markup]:
-    """The answer at each of these stops. All take the same room, so that the charts below stay still in a drag."""
-    parts = [(sentence(outlook, stop), coverage(outlook, stop)) for stop in stops]
-    longest = [tag("div", max(texts, key=len), style="ctp-spacer") for texts in zip(*parts, strict=True)]
-    return [
-        join(
-            tag("div", words, longest[0], style="ctp-steady"),
-            effects_table(outlook, stop, most_rows),
-            tag("div", covered, longest[1], style="ctp-steady"),
-        )
-        for stop, (words, covered) in zip(stops, parts, strict=True)
-    ]
+def summaries(outlook: Outlook, stops: range, most_rows: int = FIRST_ROWS) -> tuple[list[Markup], Markup]:
+    """The answer at each of these stops, and one made of their longest parts, which shows how much room they need."""
+    names = outlook.affected[:most_rows]
+    parts = [(sentence(outlook, stop), effects_table(outlook, stop, names), coverage(outlook, stop)) for stop in stops]
+    return [card(*own) for own in parts], card(*(max(texts, key=len) for texts in zip(*parts, strict=True)))
 
 
 def sentence(outlook: Outlook, stop: int) -> Markup:
@@ -66,32 +79,37 @@ def sentence(outlook: Outlook, stop: int) -> Markup:
         return answer(no_link(causes, column.label if outlook.affected else "any other feature"))
     effect, cell = outlook.sweep.effects[stop], (outlook.row, outlook.places[column.name])
     mean, low, high = effect.mean[cell], effect.min[cell], effect.max[cell]
-    treatment, when = described(question.steps, schema), f"{wording.span(question.ahead, schema.time_unit)} ahead"
+    treatment, when = described(question.steps, schema), f"in {wording.span(question.ahead, schema.time_unit)}"
     if low == high == 0:
         late = min(step.delay for step in question.steps) >= question.ahead
         why = "it has not begun to act by then" if late else "it changes nothing that leads there"
         return answer(f"{treatment} leaves ", strong(subject(column)), f" as it would be {when}: {why}.")
-    decimals = wording.digits(column, mean)
-    size = f"{wording.number(abs(mean) * wording.factor(column), decimals)} {change_unit(column)}".rstrip()
-    result = strong(f"{'lower' if mean < 0 else 'raise'} {subject(column)} by {size}")
+    courses = (one.mean[cell] for one in (outlook.sweep.untreated, outlook.sweep.treated[stop]))
+    untreated, treated, difference, _ = figures(column, next(courses), next(courses), low, high)
+    size = f"{difference.lstrip('+−')} {change_unit(column)}".rstrip()
+    result = f"{'lower' if mean < 0 else 'raise'} {subject(column)} by {size}"
+    percent = "%" * wording.is_chance(column)
+    values = f"{treated}{percent} instead of {untreated}{percent}"
+    if treated == untreated:
+        result, values = f"barely change {subject(column)}", f"{treated}{percent} either way"
     verb = "is predicted to" if effect.supported[cell] and not low < 0 < high else "might"
-    treated, untreated = (
-        wording.number(one.mean[cell] * wording.factor(column), decimals) + "%" * wording.is_chance(column)
-        for one in (outlook.sweep.treated[stop], outlook.sweep.untreated)
+    split = " The models disagree on the direction." if low < 0 < high else ""
+    return answer(
+        f"{treatment} {verb} ", strong(result), f" {when}: ", tag("span", f"{values}.", style="ctp-whole"), split
     )
-    doubt = " The models disagree on the direction." if low < 0 < high else ""
-    return answer(f"{treatment} {verb} ", result, f" {when}: {treated} instead of {untreated}.{doubt}")
 
 
-def effects_table(outlook: Outlook, stop: int, most_rows: int | None = None) -> Markup:
-    if not outlook.affected:
+def effects_table(outlook: Outlook, stop: int, names: list[str]) -> Markup:
+    if not names:
         return Markup()
     rows = []
-    for name in outlook.affected[:most_rows]:
+    for name in names:
         column = outlook.case.schema.columns[name]
         label = strong(column.label) if name == outlook.outcome else column.label
         rows.append(_row(outlook, join(label, " ", quiet(wording.unit(column))), outlook.sweep, stop, column))
-    return table([f"At {wording.moment(outlook.asked, outlook.case.schema.time_unit)}", *HEADER], rows)
+    at = f"At {wording.moment(outlook.asked, outlook.case.schema.time_unit)}"
+    part = f" ({len(names)} of {len(outlook.affected)} affected features)" * (len(names) < len(outlook.affected))
+    return table([at + part, *HEADER], rows)
 
 
 def comparison(outlook: Outlook) -> Markup:
@@ -102,7 +120,7 @@ def comparison(outlook: Outlook) -> Markup:
     for place, steps in enumerate(outlook.question.pins):
         name = join(tag("span", PIN_NAMES[place], style=f"ctp-pin ctp-pin-{place}"), " ", described(steps, schema))
         buttons = Markup(
-            f'<button data-pick="edit {place}" aria-label="Open scenario {PIN_NAMES[place]}">Open</button> '
+            f'<button data-pick="edit {place}" aria-label="Open scenario {PIN_NAMES[place]}">Open</button> · '
             f'<button data-pick="drop {place}" aria-label="Unpin scenario {PIN_NAMES[place]}">Unpin</button>'
         )
         rows.append([*_row(outlook, name, outlook.pinned, place, column), buttons])
@@ -111,13 +129,27 @@ def comparison(outlook: Outlook) -> Markup:
 
 
 def coverage(outlook: Outlook, stop: int) -> Markup:
-    effect = outlook.sweep.effects[stop]
+    if _is_covered(outlook, stop):
+        return tag("p", "✓ This scenario stays within what the cohort has shown.", style="ctp-covered")
+    return caution(strong("Outside the data. "), " ".join(_reasons(outlook, stop)))
+
+
+def further_notes(outlook: Outlook) -> Markup:
+    """What else the engine has to say, beyond the reasons given with the answer."""
+    said = [] if _is_covered(outlook, outlook.chosen) else _reasons(outlook, outlook.chosen)
+    rest = [text for text in outlook.sweep.effects[outlook.chosen].notes if text not in said]
+    return caution(" ".join(rest)) if rest else Markup()
+
+
+def _is_covered(outlook: Outlook, stop: int) -> bool:
     shown = [outlook.places[name] for name in (*outlook.affected, *outlook.treated) if name in outlook.places]
-    if not effect.supported[: outlook.row + 1, shown].all():
-        return caution(strong("Outside the data. "), " ".join(effect.notes), " Dotted curves are guesses.")
-    if effect.notes:
-        return caution(" ".join(effect.notes))
-    return note("✓ This scenario stays within what the cohort has shown.")
+    return bool(outlook.sweep.effects[stop].supported[: outlook.row + 1, shown].all())
+
+
+def _reasons(outlook: Outlook, stop: int) -> list[str]:
+    """The first reason that holds even without treatment, and the first that the treatment brings."""
+    general = outlook.sweep.untreated.notes
+    return [*general[:1], *[text for text in outlook.sweep.effects[stop].notes if text not in general][:1]]
 
 
 def unlinked(outlook: Outlook) -> Markup:
@@ -144,18 +176,16 @@ def hindsight(outlook: Outlook) -> Markup:
 
 
 def cells(
-    column: Column, members: int, untreated: float, treated: float, mean: float, low: float, high: float, agreeing: int
+    column: Column, members: int, untreated: float, treated: float, low: float, high: float, agreeing: int
 ) -> list[object]:
     """The figures under `HEADER`."""
-    decimals = wording.digits(column, mean)
-    courses = [wording.number(value * wording.factor(column), decimals) for value in (untreated, treated)]
-    difference, bounds = change(column, mean, low, high)
-    return [*courses, strong(difference), bounds, f"{agreeing} of {members}" if mean else "–"]
+    *courses, difference, bounds = figures(column, untreated, treated, low, high)
+    return [*courses, strong(difference), bounds, f"{agreeing} of {members}" if low or high else "–"]
 
 
 def _row(outlook: Outlook, name: Markup, sweep: Sweep, scenario: int, column: Column) -> list[object]:
     effect, cell = sweep.effects[scenario], (outlook.row, outlook.places[column.name])
     assert effect.agreeing is not None
-    arrays = (sweep.untreated.mean, sweep.treated[scenario].mean, effect.mean, effect.min, effect.max, effect.agreeing)
-    figures = cells(column, outlook.case.study.model.members, *(array[cell].item() for array in arrays))
-    return [name if effect.supported[cell] else join(name, " ", OUTSIDE), *figures]
+    arrays = (sweep.untreated.mean, sweep.treated[scenario].mean, effect.min, effect.max, effect.agreeing)
+    shown = cells(column, outlook.case.study.model.members, *(array[cell].item() for array in arrays))
+    return [name if effect.supported[cell] else join(name, " ", OUTSIDE), *shown]

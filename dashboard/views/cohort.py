@@ -9,19 +9,21 @@ import streamlit as st
 from ctp_engine.cohort.column import Column
 from ctp_engine.cohort.export import to_csv
 from ctp_engine.cohort.words import counted
+from ctp_engine.whatif.answers import Sweep
 from ctp_engine.whatif.levers import round_values
 
 from .. import blocks, escaping, live, navigation, wording
 from ..blocks import Markup, strong
 from ..charting import TREATED, UNTREATED, Spec, axis, spec
 from ..scenario import controls, verdict
-from ..scenario.case import from_last_visits, reach
+from ..scenario.case import Case, from_last_visits, reach
 from ..scenario.question import Question, described
 from ..scenario.session import Session, open_session
 from ..study import Study, select_patient
 
 LISTED = 10
 PLOTTED = 2000
+MOST_FOR_RAMPS = 200  # each sets out from the patient's own level, so each needs a call of its own
 
 
 def show() -> None:
@@ -46,8 +48,8 @@ def show() -> None:
     elif outcome.name not in reach(study.model.graph, treated):
         causes = wording.listed([schema.columns[name].label for name in treated])
         blocks.write(blocks.answer(verdict.no_link(causes, outcome.label)))
-    elif any(step.how == "ramp" for step in question.steps):
-        blocks.write(blocks.answer("A ramp sets out from one patient's own level. Choose Hold or Shift for a cohort."))
+    elif _has_ramp(question) and len(study.patients.patients) > MOST_FOR_RAMPS:
+        blocks.write(blocks.answer(f"A ramp is answered for up to {MOST_FOR_RAMPS} patients. Choose Hold or Shift."))
     else:
         with st.spinner(f"Answering for {everyone}"):
             key = ("cohort", question.steps, outcome.name, question.ahead)
@@ -60,8 +62,20 @@ def show() -> None:
 def effects(study: Study, question: Question) -> pd.DataFrame:
     """A row per patient: the outcome untreated and treated, `ahead` of their last visit."""
     assert study.patients is not None
-    sweep = from_last_visits(study.model, study.patients, [question.steps], question.ahead)
-    effect, place = sweep.effects[0], sweep.untreated.features.index(question.outcome)
+    if _has_ramp(question):
+        cases = (Case(study, patient) for patient in study.patients.patients)
+        sweeps = [study.model.sweep(one.seen, [one.now + question.ahead], [one.do(question.steps)]) for one in cases]
+    else:
+        sweeps = [from_last_visits(study.model, study.patients, [question.steps], question.ahead)]
+    return pd.concat([_rows(sweep, question.outcome) for sweep in sweeps], ignore_index=True)
+
+
+def _has_ramp(question: Question) -> bool:
+    return any(step.how == "ramp" for step in question.steps)
+
+
+def _rows(sweep: Sweep, outcome: str) -> pd.DataFrame:
+    effect, place = sweep.effects[0], sweep.untreated.features.index(outcome)
     columns = {"untreated": sweep.untreated.mean, "treated": sweep.treated[0].mean, "effect": effect.mean}
     columns |= {name: getattr(effect, name) for name in ("min", "max", "agreeing", "supported")}
     return pd.DataFrame({"patient": effect.patient, "time": effect.time} | {n: v[:, place] for n, v in columns.items()})
@@ -73,29 +87,33 @@ def _results(session: Session, table: pd.DataFrame, outcome: Column, lower: bool
     covered = table["supported"]
     counted_in = covered if covered.any() else ~covered
     median, *quartiles = table["effect"][counted_in].quantile([0.5, 0.25, 0.75])
-    typical, middle = verdict.change(outcome, median, *quartiles)
+    *_, typical, middle = verdict.figures(outcome, 0, median, *quartiles)
     sure = table["max"] < 0 if lower else table["min"] > 0
     share = f"{int((gain[counted_in] > 0).sum()):,} of {int(counted_in.sum()):,} patients"
     blocks.write(
-        blocks.answer(
-            f"{described(question.steps, schema)} {'is predicted to' if covered.any() else 'might'} ",
-            strong(f"{'lower' if lower else 'raise'} {verdict.subject(outcome)} in {share}"),
-            f", {wording.span(question.ahead, schema.time_unit)} ahead.",
+        verdict.doubt(study),
+        blocks.card(
+            blocks.answer(
+                f"{described(question.steps, schema)} {'is predicted to' if covered.any() else 'might'} ",
+                strong(f"{'lower' if lower else 'raise'} {verdict.subject(outcome)} for {share}"),
+                f" in {wording.span(question.ahead, schema.time_unit)}.",
+            ),
+            _left_out(covered),
         ),
         blocks.figures(
             [
                 (typical, f"median change, {verdict.change_unit(outcome)}".rstrip(", ")),
                 (middle, "the middle half of patients"),
-                (f"{int((sure & counted_in).sum()):,}", f"gain in all {study.model.members} models"),
                 (
-                    f"{int((~covered).sum()):,}",
-                    "outside the data" + (", not counted" if 0 < covered.mean() < 1 else ""),
+                    counted(int((sure & counted_in).sum()), "patient"),
+                    f"with a gain in all {study.model.members} models",
+                ),
+                (
+                    counted(int((~covered).sum()), "patient"),
+                    "outside the data",
                 ),
             ]
         ),
-        ""
-        if covered.any()
-        else blocks.caution("The cohort covers this scenario for no patient, so these are guesses."),
     )
 
     change = f"Change in {outcome.label}" + (f" ({unit})" if (unit := verdict.change_unit(outcome)) else "")
@@ -114,7 +132,7 @@ def _results(session: Session, table: pd.DataFrame, outcome: Column, lower: bool
     rows = []
     for place, row in enumerate(ranked.to_dict("records")):
         name = Markup(f'<button data-pick="{place}">{escaping.html(row["patient"])}</button> ')
-        figures = (row[name] for name in ("untreated", "treated", "effect", "min", "max", "agreeing"))
+        figures = (row[name] for name in ("untreated", "treated", "min", "max", "agreeing"))
         cells = verdict.cells(outcome, study.model.members, *figures)
         rows.append([blocks.join(name, "" if row["supported"] else verdict.OUTSIDE), *cells])
 
@@ -124,7 +142,20 @@ def _results(session: Session, table: pd.DataFrame, outcome: Column, lower: bool
         st.session_state["to-patient"] = True
 
     listing = blocks.table(["Patient (click to open)", *verdict.HEADER], rows)
-    live.clickable(blocks.join(blocks.heading("The largest gains"), listing), "gains", open_patient)
+    live.clickable(
+        blocks.join(blocks.heading("The largest gains" if gain.max() > 0 else "The smallest losses"), listing),
+        "gains",
+        open_patient,
+    )
+
+
+def _left_out(covered: pd.Series) -> Markup:
+    if covered.all():
+        return Markup()
+    why = "values or times that the cohort did not show"
+    if covered.any():
+        return blocks.note(f"Not counted: {counted(int((~covered).sum()), 'patient')} whom it takes to {why}.")
+    return blocks.caution(strong("Outside the data. "), f"It takes every patient to {why}, so these are guesses.")
 
 
 def _telling_trait(study: Study, gain: pd.Series) -> tuple[Column, pd.Series, bool] | None:
@@ -176,4 +207,4 @@ def _scatter(table: pd.DataFrame, column: Column, values: pd.Series, change: str
         )
     ]
     across = axis(escaping.plotly(f"{wording.titled(column)}, as last measured"))
-    return spec(dots, 250, xaxis=across, yaxis=axis("Change"), showlegend=False)
+    return spec(dots, 250, xaxis=across, yaxis=axis("Change in the outcome"), showlegend=False)

@@ -23,8 +23,9 @@ from ..diagram.matrix import matrix
 from ..study import Study, choose_study
 
 VIEWS = ("Graph", "Neighbours", "Matrix")
+KINDS = ("shared", "missing", "extra", "reversed")
 MOST_FOR_GRAPH = 30  # nodes, past which the page opens on the matrix
-MOST_FOR_BACKGROUND = 30  # links, past which it opens on the features alone
+MOST_FOR_BACKGROUND = 16  # links, past which it opens on the features alone
 
 
 def show() -> None:
@@ -57,7 +58,7 @@ def show() -> None:
     picture = _picture(study, str(view), nodes, links, chosen, centre)
 
     with st.container(horizontal=True, vertical_alignment="center", key="ctp-head"):
-        blocks.write(blocks.title("What causes what", _summary(graph, features, links, near)))
+        blocks.write(blocks.title("What causes what", _summary(graph, features, links, near, comparison)))
         with st.popover("Export"):
             save = partial(st.download_button, on_click="ignore", width="stretch")
             save("Picture with legend (SVG)", picture.file, "graph.svg", "image/svg+xml")
@@ -66,13 +67,14 @@ def show() -> None:
     with st.container(key="ctp-split"):
         left, right = st.columns([2.3, 1], gap="medium")
     with left:
-        below = _differences(study, comparison) if comparison else details.link_table(model, links)
-        live.clickable(blocks.join(picture.markup(), below), "graph", choose)
-    with right:
+        live.clickable(picture.markup(), "graph", choose, reveal="ctp-details")
+    with right, st.container(key="ctp-details"):
         if len(chosen) == 2:
             details.show_link(model, *chosen)
         else:
             live.clickable(details.node_details(model, centre), "node", choose)
+    below = _differences(study, comparison) if comparison else details.link_table(model, links)
+    live.clickable(below, "links", choose, reveal="ctp-details")
     live.load_plotly()
 
 
@@ -86,13 +88,17 @@ def _picture(
     return Diagram(study.model, nodes, links, (680, 480), looks, touching or None, clickable=True).picture()
 
 
-def _summary(graph: nx.DiGraph, features: tuple[str, ...], links: list[Link], near: bool) -> str:
+def _summary(
+    graph: nx.DiGraph, features: tuple[str, ...], links: list[Link], near: bool, comparison: Comparison | None
+) -> str:
     among = counted(len(graph.subgraph(features).edges), "link")
-    misses = sum(link.kind == "near" for link in links)
-    return (
-        f"The model found {among} among {counted(len(features), 'feature')}. Click a box or a link to inspect it."
-        + (f" Near misses shown: {misses}." if near else "")
-    )
+    sentences = [f"The model found {among} among {counted(len(features), 'feature')}."]
+    if comparison:
+        counts = ", ".join(f"{len(getattr(comparison, kind))} {kind}" for kind in KINDS)
+        sentences.append(f"Against the other graph: {counts}.")
+    if near:
+        sentences.append(f"Near misses shown: {sum(link.kind == 'near' for link in links)}.")
+    return " ".join(sentences if len(sentences) > 1 else [*sentences, "Click a box or a link to inspect it."])
 
 
 def _comparison(study: Study) -> Comparison | None:
@@ -115,17 +121,15 @@ def _comparison(study: Study) -> Comparison | None:
 
 
 def _differences(study: Study, comparison: Comparison) -> blocks.Markup:
-    kinds = ("shared", "missing", "extra", "reversed")
     rows = [
         [kind.capitalize(), label(study.model, cause), label(study.model, effect)]
-        for kind in kinds[1:]
+        for kind in KINDS[1:]
         for cause, effect in getattr(comparison, kind)
     ]
     unknown = ", ".join(comparison.unknown[:10])
     return blocks.join(
         blocks.heading("Against the other graph"),
-        blocks.figures((len(getattr(comparison, kind)), kind) for kind in kinds),
-        blocks.table(["In the learned graph", "Cause", "Effect"], rows, 3) if rows else "",
+        blocks.table(["In the learned graph", "Cause", "Effect"], rows, 3) if rows else "No link differs.",
         blocks.note("Links from the hidden cause are not compared."),
         blocks.caution(f"Left out, because the model does not have them: {unknown}.") if unknown else "",
     )

@@ -12,6 +12,7 @@ from .. import blocks, escaping, live, wording
 from ..blocks import Markup, strong
 from ..cautions import NOTICE, limits
 from ..charting import CONTRAST, TREATED, UNTREATED, Spec, axis, line, spec
+from ..scenario.verdict import doubt
 from ..study import Study, choose_study
 
 CHARTED = 12
@@ -27,17 +28,21 @@ def show() -> None:
 
     blocks.write(
         blocks.title(study.title, source.get("description", "")),
-        (blocks.answer if checked["beats_last_value"] else blocks.caution)(checked["verdict"]),
+        doubt(study),
+        blocks.card(blocks.answer(checked["verdict"])),
         blocks.figures(
             [
                 (f"{cohort['patients']:,}", f"patients, with {counted(cohort['visits'], 'visit')}"),
                 (wording.span(cohort["horizon"], schema.time_unit), "covered after a first visit"),
                 (f"{checked['patients']:,}", "patients held out for this check"),
-                (f"{checked['coverage']:.0%}", "fell in the range meant for 90%"),
+                (f"{checked['coverage']:.0%}", "of their values fell in the 90% range"),
             ]
         ),
     )
-    errors, honest = "Forecast error, against keeping the last value", "Do the ranges hold what they promise?"
+    errors, honest = (
+        "How large is the error, if keeping the last value is 100%?",
+        "Do the ranges hold what they promise?",
+    )
     panels = [live.Panel("calibration", strong(honest), "Observed against promised coverage", _calibration(checked))]
     if figure := _errors(schema, checked["features"]):
         panels.insert(0, live.Panel("errors", strong(errors), errors, figure))
@@ -60,14 +65,14 @@ def show() -> None:
 def _particulars(study: Study) -> Markup:
     model, card = study.model, study.model.card
     rows = [
-        ("Models", model.members),
+        ("Version", study.version),
+        ("Models in the ensemble", model.members),
         ("Features", len(model.schema.features)),
         ("Feedback loops", "allowed" if card["settings"]["feedback"] else "not allowed"),
         ("Seed", card["seed"]),
         ("CTP version", card["version"]),
-        ("Runs on", "GPU" if model.device.type == "cuda" else model.device.type.upper()),
     ]
-    return blocks.table(["Setting", "Value"], rows)
+    return blocks.table(["This model", "Value"], rows)
 
 
 def _told(schema: Schema, knowledge: dict[str, Any]) -> list[str]:

@@ -12,10 +12,10 @@ from ..scenario import controls, link, report, searches, verdict, why
 from ..scenario.case import Outlook
 from ..scenario.opening import source
 from ..scenario.panels import LAYERS, Charts
-from ..scenario.question import MOST_PINS
+from ..scenario.question import MOST_PINS, PIN_NAMES
 from ..scenario.session import Session, follow_link, open_session
 
-FIRST_CHARTS = 12
+FIRST_CHARTS = 9
 SEARCHES = {
     "Dose and response": searches.dose_response,
     "Which lever matters most?": searches.best_lever,
@@ -49,8 +49,12 @@ def _answer(session: Session) -> list[live.Stop]:
     """Draw the answer, and give what it would be at each stop of the slider."""
     outlook = Outlook(session.case, session.question)
     _title(session, outlook)
-    answers = verdict.summaries(outlook, range(len(outlook.stops)))
-    blocks.write(blocks.tag("div", answers[outlook.chosen], style="ctp-live"))
+    answers, longest = verdict.summaries(outlook, range(len(outlook.stops)))
+    shown, room = (
+        blocks.tag("div", answers[outlook.chosen], style="ctp-live"),
+        blocks.tag("div", longest, style="ctp-spacer"),
+    )
+    blocks.write(verdict.doubt(session.study), blocks.tag("div", shown, room, style="ctp-steady"))
 
     first, *others = st.tabs(["Over time", *SEARCHES], key="view", on_change="rerun")
     patches = partial(searches.response_patches, outlook)
@@ -75,11 +79,13 @@ def _title(session: Session, outlook: Outlook) -> None:
     simulated = blocks.tag("span", "simulated", style="ctp-tag") if source(case.study).get("simulated") else ""
     with st.container(horizontal=True, vertical_alignment="center", key="ctp-head"):
         blocks.write(blocks.title(f"Patient {case.patient}", blocks.join(report.introduction(case), " ", simulated)))
+        pinned = question.steps in question.pins
         st.button(
-            "Pin to compare",
+            f"Pinned as {PIN_NAMES[question.pins.index(question.steps)]}" if pinned else "Pin to compare",
+            key="pin",
             icon=":material/push_pin:",
-            disabled=question.steps in question.pins or len(question.pins) == MOST_PINS,
-            on_click=lambda: session.change(pins=(*question.pins, question.steps)),
+            disabled=pinned or len(question.pins) == MOST_PINS,
+            on_click=lambda: session.change(pins=tuple(dict.fromkeys([*question.pins, question.steps]))),
         )
         with st.popover("Export"):
             save = partial(st.download_button, on_click="ignore", width="stretch")
@@ -107,9 +113,9 @@ def _courses(session: Session, charts: Charts) -> list[str]:
             selection_mode="multi",
             label_visibility="collapsed",
         )
-    everything = st.session_state.get("all-charts", False)
-    names = charts.order if everything else charts.order[:FIRST_CHARTS]
+    names = _first(charts.order, "affected")
     live.charts([charts.panel(name) for name in names], "courses")
+    _more(charts.order, "affected")
 
     def pick(choice: str) -> None:
         verb, place = choice.split()[0], int(choice.split()[1])
@@ -118,9 +124,26 @@ def _courses(session: Session, charts: Charts) -> list[str]:
         else:
             session.change(pins=question.pins[:place] + question.pins[place + 1 :])
 
-    pins = blocks.join(blocks.heading("Pinned scenarios"), verdict.comparison(outlook)) if question.pins else ""
-    notes = (verdict.hindsight(outlook), verdict.meaning(outlook), verdict.unlinked(outlook))
-    if len(charts.order) > FIRST_CHARTS:
-        st.toggle(f"Show all {len(charts.order)} features", key="all-charts", persist_state="session")
-    live.clickable(blocks.join(*notes, pins, why.explanation(outlook)), "below", pick)
+    below = [verdict.hindsight(outlook), verdict.meaning(outlook), verdict.further_notes(outlook)]
+    if question.pins:
+        below += [blocks.heading("Pinned scenarios"), verdict.comparison(outlook)]
+    below.append(why.explanation(outlook))
+    if len(outlook.affected) > verdict.FIRST_ROWS:
+        everything = verdict.effects_table(outlook, outlook.chosen, outlook.affected)
+        below += [blocks.heading("Every affected feature"), everything]
+    if charts.unmoved:
+        below += [blocks.heading("The other features"), verdict.unlinked(outlook)]
+    live.clickable(blocks.join(*below), "below", pick)
+    if charts.unmoved:
+        live.charts([charts.panel(name) for name in _first(charts.unmoved, "other")], "others")
+        _more(charts.unmoved, "other")
     return names
+
+
+def _first(names: list[str], group: str) -> list[str]:
+    return names if st.session_state.get(f"all-{group}") else names[:FIRST_CHARTS]
+
+
+def _more(names: list[str], group: str) -> None:
+    if len(names) > FIRST_CHARTS:
+        st.toggle(f"Chart all {len(names)} {group} features", key=f"all-{group}", persist_state="session")

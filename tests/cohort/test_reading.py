@@ -148,6 +148,8 @@ def test_no_column_is_lost_to_a_clash_of_names():
     cohort = read("id,day,time,hidden,x,x\np,0,1,2,3,4\n", id="id", time="day")
     assert cohort.features == ("time (column)", "hidden (column)", "x", "x (column 6)")
     assert cohort.visits.iloc[0, 2:].tolist() == [1, 2, 3, 4]
+    again = read("id,day,time,hidden,x,x\np,0,1,2,3,4\n", id="id", time="day", features=cohort.features)
+    pd.testing.assert_frame_equal(again.visits, cohort.visits)
 
 
 @pytest.mark.parametrize(

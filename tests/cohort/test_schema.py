@@ -76,7 +76,7 @@ def test_a_new_table_with_one_level_is_coded_as_at_fitting(schema, cells, expect
         (new(bili=1, sex=1), "'sex' holds '1'.*one of 'F', 'M'"),
         (new(bili="hemolysed"), "'bili' holds 'hemolysed'.*a number"),
         (new(other=1), "none of the model's features"),
-        (read_cohort(b"patient,day,bili\na,0,1\n"), "time in 'day' and the model in 'years'"),
+        (read_cohort(b"patient,day,bili\na,0,1\n"), "time in 'days' and the model in 'years'"),
     ],
 )
 def test_what_a_model_cannot_read_is_refused(schema, cohort, message):

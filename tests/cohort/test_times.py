@@ -84,3 +84,17 @@ def test_unreadable_times_are_refused_with_their_row(cells, message):
 def test_other_clocks(cells, times, unit):
     cohort = read_cohort(pd.DataFrame({"patient": "p", "visit": cells, "x": 1}))
     assert (cohort.times.tolist(), cohort.time_unit) == (times, unit)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "wanted", "times", "unit"),
+    [
+        ("time_day", [0, 730.5], None, [0, 730.5], "days"),
+        ("day", [0, 730.5], "years", [0, 2], "years"),
+        ("time", [0, 730.5], "years", [0, 730.5], "years"),
+        ("viscode", ["bl", "m06"], "years", [0, 0.5], "years"),
+    ],
+)
+def test_a_unit_converts_times_whose_own_unit_is_known_and_names_the_others(name, cells, wanted, times, unit):
+    cohort = read_cohort(pd.DataFrame({"patient": "p", name: cells, "x": 1}), time_unit=wanted)
+    assert (cohort.times.tolist(), cohort.time_unit) == (times, unit)

@@ -1,0 +1,98 @@
+"""A fit that runs beside the dashboard.
+
+It has its own process, so that it does not slow the pages, stops at once when cancelled, and cannot take the server
+down with it if memory runs out. The patients reach it through a pipe and are never written to disk.
+"""
+
+import io
+import json
+import pickle
+import subprocess
+import sys
+import threading
+import time
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, Literal
+
+from ctp_engine import bundled
+
+from ..faults import log_fault
+from ..study import Study
+
+if TYPE_CHECKING:
+    from ctp_engine.cohort.cohort import Cohort
+
+FOLDER = "ctp-model"  # the name of the download, and of the folder inside it
+_TELLING = 0.02  # the share of a fit from which its pace is taken
+
+
+class Job:
+    def __init__(self, title: str, cohort: "Cohort", **options: Any) -> None:
+        """Start at once. `options` go to `fit`."""
+        self.title, self.cohort = title, cohort
+        self.state: Literal["running", "finished", "failed", "cancelled"] = "running"
+        self.done, self.stage, self.error = 0.0, "Starting", ""
+        self.study: Study | None = None
+        self.archive = b""
+        self.offered = False  # whether the study is in its visitor's list of models
+        self._began = self._reported = 0.0
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", f"{__package__}.worker"],
+            cwd=bundled.HOME,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+        self._thread = threading.Thread(target=self._run, args=(options,), daemon=True)
+        self._thread.start()
+
+    def cancel(self) -> None:
+        if self.state == "running":
+            self.state = "cancelled"
+            self._process.kill()
+
+    def wait(self) -> None:
+        self._thread.join()
+
+    @property
+    def seconds_left(self) -> float | None:
+        """At the pace so far; None until that is known."""
+        return (self._reported - self._began) * (1 - self.done) / self.done if self.done >= _TELLING else None
+
+    def _run(self, options: dict[str, Any]) -> None:
+        try:
+            with TemporaryDirectory(prefix="ctp-") as place:
+                folder = Path(place) / FOLDER
+                self._follow((self.cohort, options, folder))
+                if self.state == "running" and folder.exists():
+                    self.archive = _zipped(folder)
+                    self.study = Study(self.title, bundled.load(folder), self.cohort)
+                    self.state = "finished"
+        except Exception as error:
+            log_fault(error)
+            self.error = "The model could not be opened. The terminal shows where it happened."
+        if self.state == "running":
+            self.error = self.error or "The fit was stopped from outside, most likely for lack of memory."
+            self.state = "failed"
+
+    def _follow(self, order: object) -> None:
+        """Hand over the order, and take reports until the process ends."""
+        assert self._process.stdin and self._process.stdout
+        with suppress(BrokenPipeError), self._process:
+            pickle.dump(order, self._process.stdin)
+            self._process.stdin.close()
+            for report in map(json.loads, self._process.stdout):
+                self._reported = time.monotonic()
+                self._began = self._began or self._reported
+                self.done, self.stage = report.get("done", self.done), report.get("stage", self.stage)
+                self.error = report.get("error", "")
+
+
+def _zipped(folder: Path) -> bytes:
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as packed:
+        for file in sorted(folder.iterdir()):
+            packed.write(file, f"{folder.name}/{file.name}")
+    return archive.getvalue()

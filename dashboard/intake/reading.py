@@ -1,0 +1,168 @@
+"""Taking a file from the visitor, asking how to read it, and showing what was read."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import streamlit as st
+
+from ctp_engine.cohort import limits, names
+from ctp_engine.cohort.ambiguity import Ambiguous
+from ctp_engine.cohort.cohort import Cohort
+from ctp_engine.cohort.settings import TableSettings
+from ctp_engine.cohort.table import Table
+from ctp_engine.cohort.words import counted
+from ctp_engine.errors import InputError
+
+from .. import blocks, escaping
+from ..controlled import control
+from ..visitor import visitor
+from .upload import NO_ROLES, Upload
+
+PREVIEW_ROWS, PREVIEW_COLUMNS, PREVIEW_CHARACTERS = 8, 120, 40
+NOTES_SHOWN = 8
+LABELS = {
+    "id": "Patient id",
+    "time": "Time or date of the visit",
+    "time_unit": "Unit of time",
+    "missing": "Codes for missing",
+    "sheet": "Sheet",
+    "day_first": "Dates such as 01/02/2024",
+    "decimal": "Decimal mark",
+    "test": "Column of test names",
+    "value": "Column of results",
+}
+_UNITS = ("years", "months", "weeks", "days", "hours", "minutes")
+_ORDERS = {True: "Day first", False: "Month first"}
+_MARKS = {".": "Point (1.5)", ",": "Comma (1,5)"}
+
+
+def receive(slot: str, label: str) -> Upload | None:
+    """This visitor's upload for a page or, while there is none, the place to drop one."""
+    kept = visitor().kept
+    if slot in kept:
+        upload: Upload = kept[slot]
+        return upload
+
+    def keep() -> None:
+        if file := st.session_state[f"file-{slot}"]:
+            kept[slot] = Upload(file.name, file.getvalue())
+
+    with st.container(key="ctp-drop"):
+        st.file_uploader(label, key=f"file-{slot}", on_change=keep, max_upload_size=limits.FILE.most)
+    blocks.write(blocks.note("CSV, TSV, Excel (xlsx) or Parquet. The file stays on this machine, in memory only."))
+    return None
+
+
+def read(upload: Upload, slot: str) -> Cohort | None:
+    """The sidebar's controls, and the cohort that they give. None, with the way forward on the page, if none."""
+    table = None
+    try:
+        with st.sidebar:
+            blocks.write(blocks.heading("Reading the table"))
+            try:
+                table = upload.table()
+                _controls(upload, table)
+            finally:
+                _settings_file(upload)
+                st.button("Use another table", on_click=visitor().kept.pop, args=(slot, None), width="stretch")
+        return upload.survey()
+    except Ambiguous as error:
+        blocks.write(blocks.answer(error.question))
+        with st.container(horizontal=True):
+            for answer, value in error.answers.items():
+                st.button(answer, on_click=partial(upload.change, **{error.setting: value}))
+    except InputError as error:
+        refuse(error)
+    if table is not None:
+        preview(table)
+    return None
+
+
+def refuse(error: InputError) -> None:
+    st.error(escaping.markdown(worded(str(error))))
+
+
+def worded(message: str) -> str:
+    """The engine names settings by their keys, and here they have controls."""
+    return re.sub(rf"`({'|'.join(LABELS)})`", lambda key: f"“{LABELS[key[1]]}”", message)
+
+
+def preview(table: Table) -> None:
+    head = table.head(PREVIEW_ROWS).iloc[:, :PREVIEW_COLUMNS]
+    rows = [[blocks.quiet(row), *map(_shortened, cells)] for row, *cells in head.itertuples(name=None)]
+    blocks.write(
+        blocks.heading(f"The first of {counted(len(table.rows), 'row')}, as in the file"),
+        blocks.tag("div", blocks.table(["Row", *map(_shortened, head.columns)], rows), style="ctp-cells"),
+    )
+
+
+def notes(sentences: Sequence[str]) -> None:
+    shown = [worded(sentence) for sentence in sentences]
+    listing = blocks.bullets(shown[:NOTES_SHOWN]) if shown else blocks.note("Nothing was merged, changed or left out.")
+    if rest := shown[NOTES_SHOWN:]:
+        listing = blocks.join(
+            listing, blocks.tag("details", blocks.tag("summary", f"{len(rest)} more"), blocks.bullets(rest))
+        )
+    blocks.write(blocks.heading("Notes from reading"), listing)
+
+
+def _shortened(cell: str) -> str:
+    return cell if len(cell) <= PREVIEW_CHARACTERS else cell[:PREVIEW_CHARACTERS] + "…"
+
+
+def _controls(upload: Upload, table: Table) -> None:
+    settings, columns = upload.settings, list(table.columns)
+
+    def show(widget: Callable[..., Any], name: str, value: Any, apply: Any = None, **looks: Any) -> None:
+        apply = apply or (lambda chosen: upload.change(**{name: chosen}))
+        control(widget, LABELS[name], f"{name}-{upload.key}", value, apply, **looks)
+
+    def column(name: str, **looks: Any) -> None:
+        """Choosing another column changes which ones are left for the roles, so those are suggested anew."""
+        chosen = names.match(getattr(settings, name) or "", columns)
+        show(st.selectbox, name, chosen, lambda to: upload.change(**{name: to}, **NO_ROLES), options=columns, **looks)
+
+    if len(table.sheets) > 1:
+        sheets = sorted(table.sheets)
+        show(
+            st.selectbox,
+            "sheet",
+            table.sheets[0],
+            lambda to: upload.start_over(TableSettings(sheet=to)),
+            options=sheets,
+        )
+    column("id")
+    column("time")
+    automatic: dict[str, Any] = {"index": None, "placeholder": "As the table shows"}
+    units = list(dict.fromkeys(filter(None, [*_UNITS, settings.time_unit])))
+    show(st.selectbox, "time_unit", settings.time_unit, options=units, **automatic)
+    show(
+        st.text_input,
+        "missing",
+        "; ".join(map(str, settings.missing)),
+        lambda text: upload.change(missing=tuple(filter(None, map(str.strip, re.split(r";|,(?!\d)", text))))),
+        placeholder="Such as -4; 999; not done",
+    )
+    with st.expander("More"):
+        show(st.selectbox, "day_first", settings.day_first, options=_ORDERS, format_func=_ORDERS.get, **automatic)
+        show(st.selectbox, "decimal", settings.decimal, options=_MARKS, format_func=_MARKS.get, **automatic)
+        st.caption("For a table with one row per test result:")
+        column("test", **automatic)
+        column("value", **automatic)
+
+
+def _settings_file(upload: Upload) -> None:
+    with st.expander("Load a settings file"):
+        file = st.file_uploader(
+            "Settings file", key=f"settings-{upload.key}", max_upload_size=1, label_visibility="collapsed"
+        )
+        if file is None:
+            return
+        try:
+            upload.start_over(TableSettings.read(file.getvalue()))
+        except InputError as error:
+            refuse(error)
+        else:
+            st.rerun()

@@ -1,0 +1,38 @@
+"""One fit, in a process of its own. The order comes on standard input, and reports go out as lines of JSON."""
+
+import json
+import pickle
+import sys
+from contextlib import redirect_stdout, suppress
+from typing import Any
+
+import torch
+
+from ctp_engine import FitError, InputError, fit
+
+from ..faults import log_fault
+
+
+def main() -> None:
+    reports = sys.stdout
+
+    def report(**fields: Any) -> None:
+        print(json.dumps(fields), file=reports, flush=True)  # fails, and so ends the fit, once the server is gone
+
+    torch.set_num_threads(max(torch.get_num_threads() - 1, 1))  # one core is left to the dashboard
+    cohort, options, folder = pickle.load(sys.stdin.buffer)
+    try:
+        with redirect_stdout(sys.stderr):
+            fit(cohort, **options, progress=lambda done, stage: report(done=done, stage=stage)).save(folder)
+    except (InputError, FitError) as error:
+        report(error=str(error))
+    except BrokenPipeError:
+        pass
+    except Exception as error:
+        log_fault(error)
+        report(error="The fit stopped because of a fault in CTP. The terminal shows where it happened.")
+
+
+if __name__ == "__main__":
+    with suppress(KeyboardInterrupt):
+        main()

@@ -1,0 +1,75 @@
+"""A visitor's own patients for an existing model."""
+
+import io
+
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+import ctp_engine as ctp
+
+pytestmark = pytest.mark.browser
+
+
+@pytest.fixture
+def tab(visit):
+    return visit("patients").choose("Model", ctp.load("pbc").card["source"]["title"])
+
+
+def type_into(tab, row, column, text, then="Enter"):
+    """The grid is a canvas: click its first cell, and go on from there with the keyboard."""
+    keyboard = tab.page.keyboard
+    tab.page.get_by_test_id("data-grid-canvas").click(position={"x": 70, "y": 52}, force=True)
+    keyboard.press("Escape")
+    tab.page.get_by_test_id("data-grid-canvas").click(position={"x": 70, "y": 52}, force=True)
+    for key in ["ArrowDown"] * row + ["ArrowRight"] * column + ["Enter"]:
+        keyboard.press(key, delay=50)
+    tab.page.locator(".gdg-input").fill(text)
+    if then:
+        keyboard.press(then)
+        expect(tab.page.get_by_test_id(f"glide-cell-{column + 1}-{row}")).to_have_text(text)
+        tab.settle()
+
+
+def saved(tab):
+    return pd.read_csv(io.BytesIO(tab.download("Save as CSV")), dtype={"patient": str}, float_precision="round_trip")
+
+
+def test_uploaded_patients_are_reviewed_and_then_asked_about(tab, visit, server_log):
+    table = b"id;day;bili;albumin\n<b>x</b>;0;1,5;3,4\n<b>x</b>;730,5;2,5;3,1\nOther;0;1;35\n"
+    tab.page.locator("input[type=file]").set_input_files({"name": "mine.csv", "mimeType": "text/csv", "buffer": table})
+    tab.page.get_by_text("2 patients with 3 visits").wait_for()
+    assert "'albumin' of patient 'Other' lies far outside" in tab.settle().text
+    assert "converted from 'days' to 'years'" in tab.text
+    tab.click("Ask about these patients").choose("Patient", "<b>x</b>")
+    assert "Patient <b>x</b>" in tab.text
+    assert "year 2" in tab.text
+    assert "?" not in tab.page.url
+    assert "mine.csv" not in visit("patients").page.content() + server_log.read_text()
+
+
+def test_a_patient_is_typed_kept_over_a_reload_and_corrected(tab):
+    tab.click("Type a patient")
+    type_into(tab, 0, 2, "3,4")
+    assert "Row 1 has no time" in tab.text
+    type_into(tab, 0, 0, "0")
+    tab.click("Upload a table").click("Type a patient").type("Patient id", "=1+1")
+    assert saved(tab)[["patient", "years", "albumin"]].to_numpy().tolist() == [["'=1+1", 0, 3.4]]
+    assert "Patient =1+1" in tab.click("Ask about this patient").text
+
+    tab.open("patients").click("Edit a patient")
+    type_into(tab, 0, 2, "2.9", then=None)  # straight from the open cell to the button
+    tab.click("Ask about this patient").go("Your patients").click("Edit a patient")
+    assert saved(tab)["albumin"].tolist() == [2.9]
+
+
+def test_editing_a_demo_patient_changes_one_cell_of_a_copy(tab):
+    tab.click("Edit a patient")
+    before = saved(tab)
+    original = ctp.demo_patients("pbc").select(before["patient"][0]).to_frame()
+    assert before["years"].tolist() == original["time"].tolist()
+    type_into(tab, 0, 2, "1.23")
+    tab.click("Ask about this patient").go("Your patients").click("Edit a patient")
+    pd.testing.assert_frame_equal(saved(tab), before.assign(albumin=[1.23, *before["albumin"][1:]]))
+    tab.choose("Model", ctp.load("pbc").card["source"]["title"])
+    pd.testing.assert_frame_equal(saved(tab), before)
