@@ -24,6 +24,7 @@ def main() -> None:
         tab.go("Graph").page.locator(".st-key-links button").first.click()
         tab.page.get_by_test_id("stMain").evaluate("main => main.scrollTo(0, 0)")
         save(tab.settle(), "graph")
+        save(tab.go("Give a drug?"), "effects")
         save(Tab(browser, url, size=(1366, 790), dark=True).open("?model=pbc").go("Model"), "model")
 
 

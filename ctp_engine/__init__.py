@@ -4,7 +4,20 @@ Names are imported on first use, so that `ctp --help` does not wait for PyTorch.
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ctp_engine.bundled import demo_patients, load
+    from ctp_engine.cohort.cohort import Cohort
+    from ctp_engine.cohort.reading import read_cohort
+    from ctp_engine.dsw.fit import fit_effects
+    from ctp_engine.dsw.model import EffectModel
+    from ctp_engine.errors import Cancelled, FitError, InputError
+    from ctp_engine.learning.fit import fit
+    from ctp_engine.learning.knowledge import Knowledge
+    from ctp_engine.learning.settings import Settings
+    from ctp_engine.model import Model
+    from ctp_engine.whatif.interventions import Hold, Schedule, Shift
 
 __version__ = "0.1.0"
 

@@ -5,15 +5,21 @@ from importlib import import_module
 import streamlit as st
 from streamlit.navigation.page import StreamlitPage
 
-# Address: (title, module under views/). The first one opens by default.
+from ctp_engine.folder import Kind
+
+from .study import launched
+
+# Address: (title, module under views/)
 PAGES = {
     "what-if": ("What if", "what_if"),
     "cohort": ("Cohort", "cohort"),
     "graph": ("Graph", "graph"),
     "model": ("Model", "model"),
+    "effects": ("Give a drug?", "effects"),
     "patients": ("Your patients", "patients"),
     "fit": ("Fit your own", "fit"),
 }
+_ANSWERS = {"ctp": "what-if", "dsw": "effects"}
 
 
 def page(address: str) -> StreamlitPage:
@@ -23,7 +29,13 @@ def page(address: str) -> StreamlitPage:
     def show() -> None:
         import_module(f"{__package__}.views.{module}").show()
 
-    return st.Page(show, title=title, url_path=address, default=address == next(iter(PAGES)))
+    opening = _ANSWERS[launched[0].kind if launched else "ctp"]
+    return st.Page(show, title=title, url_path=address, default=address == opening)
+
+
+def answers(kind: Kind) -> StreamlitPage:
+    """The page on which a model of this kind is asked about a patient."""
+    return page(_ANSWERS[kind])
 
 
 def all_pages() -> list[StreamlitPage]:

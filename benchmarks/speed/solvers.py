@@ -14,7 +14,7 @@ from torch import Tensor
 
 import ctp_engine as ctp
 from benchmarks.speed.clock import Bench, Row, apart, duration, times
-from ctp_engine.dynamics.field import Patient
+from ctp_engine.dynamics.field import GATE, Patient
 from ctp_engine.dynamics.network import Network
 from ctp_engine.dynamics.solver import STEP, Path, advance, locate
 
@@ -82,17 +82,18 @@ def with_diffrax(problem: Problem, tolerance: float) -> Solve:
 
     field = problem.members.field
     weights = (field.first, problem.members.weights["bias"], field.second, field.skip, problem.members.weights["drift"])
-    rest = (field.decay, problem.patient.offset, problem.patient.rate, problem.outside, problem.entry, problem.times)
-    arrays = [jnp.asarray(tensor.cpu().numpy()) for tensor in (*weights, *rest)]
+    rest = (problem.patient.offset, problem.patient.rate, problem.outside, problem.entry, problem.times)
+    arrays = [jnp.asarray(tensor.cpu().numpy()) for tensor in (*weights, field.cross, field.decay, *rest)]
 
     @jax.jit
     def solve(*arrays: Any) -> Any:
-        first, bias, second, skip, drift, decay, offset, rate, outside, entry, asked = arrays
+        first, bias, second, skip, drift, cross, decay, offset, rate, outside, entry, asked = arrays
 
         def slope(time: Any, state: Any, _: Any) -> Any:
             inputs = jnp.concatenate([state, outside], axis=-1)
             units = jnp.tanh(jnp.einsum("mpi,msui->mpsu", inputs, first) + bias[:, None])
             drive = (units * second[:, None]).sum(-1) + jnp.einsum("mpi,msi->mps", inputs, skip) + drift[:, None]
+            drive += GATE * jnp.tanh(state / GATE) * jnp.einsum("mpi,msi->mps", inputs, cross)
             return (drive + offset - decay * state) * rate
 
         return diffrax.diffeqsolve(

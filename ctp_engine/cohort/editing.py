@@ -30,7 +30,7 @@ def read_typed(schema: Schema, patient: str, cells: pd.DataFrame) -> Cohort:
         raise InputError(f"Row {timeless[0] + 1} has no time. Give the time of that visit, or empty the row.")
     if not cells.reindex(columns=list(schema.features), fill_value="").ne("").any(axis=None):
         raise InputError("Nothing has been measured yet. Give the time of a visit and at least one value.")
-    columns = [name for name in cells if name != "time"]
+    columns = [name for name in cells.columns if name != "time"]
     table = cells.assign(patient=np.where(filled, patient, ""))
     cohort = read_cohort(table, "patient", "time", columns, time_unit=schema.time_unit)
     in_model_terms(schema, cohort)  # refuses a word that the model does not know

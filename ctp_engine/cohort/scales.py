@@ -14,6 +14,7 @@ from ctp_engine.cohort.schema import Column
 _STRAIGHT = 1e-6  # a curvature so slight that the warp is the identity, without a special case for 0
 _SHARES = np.array([0.15, 0.3, 0.45, 0.6, 0.75, 0.85, 0.93, 0.97])  # of the curvature that puts the pole on the data
 _EVIDENCE, _WORTH = 5.0, 0.008  # nats by which a warp must beat the straight scale: in all, and per measurement
+_TAIL = 0.97  # the share of the values below the shoulder
 _ENOUGH, _SAMPLE = 200, 20_000  # measurements
 
 
@@ -23,7 +24,8 @@ class Scale:
 
     A positive curvature gives a shifted logarithm for a skewed lab, and a negative one its mirror image for a score
     that crowds under a ceiling. Where `1 + curvature * z` falls below `knee`, at the edge of the cohort's values, the
-    warp goes on as a straight line, so every value (a hold at 0, too) has a finite image.
+    warp goes on as a straight line, so every value (a hold at 0, too) has a finite image. It does
+    the same above `shoulder`, in the long tail, so that a forecast there does not grow exponentially.
 
     The fields are numbers for one column, or tensors for the columns along the last axis (see `stack`).
     """
@@ -32,6 +34,7 @@ class Scale:
     sd: Any = 1.0
     curvature: Any = _STRAIGHT
     knee: Any = 0.5
+    shoulder: Any = 2.0
     centre: Any = 0.0
     spread: Any = 1.0
 
@@ -71,9 +74,9 @@ class Scale:
         if (best := int(cost.argmin())) == 0:
             return cls(column.mean, column.sd)
         bend = float(curvature[best, 0])
-        warped = np.log1p(bend * z) / bend
-        knee = round(float((1 + bend * z).min()), 2)
-        return cls(column.mean, column.sd, bend, knee, float(warped.mean()), float(warped.std()))
+        knee, shoulder = np.quantile(1 + bend * z, [0, _TAIL]).round(2).tolist()
+        warped = cls(column.mean, column.sd, bend, knee, shoulder).standard(values)
+        return cls(column.mean, column.sd, bend, knee, shoulder, float(warped.mean()), float(warped.std()))
 
     @classmethod
     def stack(cls, scales: Sequence["Scale"], device: torch.device | str = "cpu") -> "Scale":
@@ -85,16 +88,14 @@ class Scale:
         if not isinstance(values, Tensor):
             return self.standard(torch.tensor(values, dtype=torch.float64)).numpy()
         stretched = 1 + self.curvature * (values - self.mean) / self.sd
-        curved = stretched.clamp(min=self.knee)
-        return ((curved.log() + (stretched - curved) / self.knee) / self.curvature - self.centre) / self.spread
+        curved = stretched.clamp(self.knee, self.shoulder)
+        return ((curved.log() + stretched / curved - 1) / self.curvature - self.centre) / self.spread
 
     def natural(self, standard: Tensor) -> Tensor:
         """The inverse of `standard`, in double precision."""
         logged = (standard.double() * self.spread + self.centre) * self.curvature
-        knee = torch.as_tensor(self.knee, dtype=torch.float64, device=standard.device)
-        curved = logged.clamp(min=knee.log())
-        stretched = curved.clamp(max=12.0).expm1() + (logged - curved) * knee
-        return stretched * (self.sd / self.curvature) + self.mean
+        curved = logged.exp().clamp(self.knee, self.shoulder)
+        return (curved * (1 + logged - curved.log()) - 1) * (self.sd / self.curvature) + self.mean
 
     def to_json(self) -> dict[str, float]:
         return asdict(self)

@@ -81,12 +81,11 @@ def encoder_cost(
 
     With `likelihood`, errors are weighed by the learned noise and the KL term that Eq. 8 lacks is added.
     """
-    like = {"generator": generator, "device": batch.step.device, "dtype": batch.step.dtype}
-    elapsed = batch.step.cumsum(0)
-    mean, sd = encode(weights, batch, elapsed <= 1.3 * torch.rand(elapsed.shape[1:], **like) * elapsed[-1])
-    entry = entry_vector(noise, batch, mean + sd * torch.randn(mean.shape, **like))
+    mean, sd = encode(weights, batch, batch.beginnings(generator))
+    entry = entry_vector(noise, batch, mean + sd * torch.randn_like(mean, generator=generator))
     outside = outside_inputs(field, batch)
-    gumbel = torch.rand((*elapsed.shape[:-1], field.states), **like).logit(eps=1e-4)  # the difference of two Gumbels
+    uniform = mean.new_empty(*batch.step.shape[:-1], field.states).uniform_(generator=generator)
+    gumbel = uniform.logit(eps=1e-4)  # the difference of two Gumbel draws
     states = decode(field, entry, outside, batch.step, gumbel)
     expected = torch.stack([field.visible(*node) for node in zip(states, outside, strict=True)])[..., :-1]
     scatter = noise.scatter(expected)[0]

@@ -2,7 +2,10 @@
 
     dx_k/dt = rate_k * (network_k(inputs * mask_k) + offset_k - decay_k * x_k)
 
-`rate` and `offset` are a patient's constants. Tensors have the shape [model, patient, ...].
+A network is the sum of a linear path, a layer of tanh units, and a product of the feature's own level with a second
+linear path. The product lets a cause act less, or more, as the feature nears a ceiling, which a few tanh units learn
+only slowly. `rate` and `offset` are a patient's constants.
+Tensors have the shape [model, patient, ...].
 """
 
 from dataclasses import dataclass
@@ -14,8 +17,9 @@ from ctp_engine.dynamics.layout import Layout
 
 Weights = dict[str, Tensor]  # each with the models along its first axis
 
-FIELD_WEIGHTS = ("first", "bias", "second", "skip", "drift", "decay", "level")
+FIELD_WEIGHTS = ("first", "bias", "second", "skip", "cross", "drift", "decay", "level")
 LOG_RATE = 1.2  # a rate multiplier levels off at exp(±this)
+GATE = 3.0  # in the product, a feature's own level saturates at so many standard deviations
 BOUND = 12.0  # no state leaves this many standard deviations
 
 
@@ -35,6 +39,7 @@ def field_weights(layout: Layout, units: int, generator: torch.Generator) -> Wei
         "bias": normal(0.7, states, units),
         "second": normal(0.03, states, units),
         "skip": skip,
+        "cross": torch.zeros(1, states, inputs),
         "drift": torch.zeros(1, states),
         "decay": torch.zeros(1, states),
         "level": torch.zeros(1, states, doses),
@@ -69,6 +74,7 @@ class Field:
         self.first = weights["first"] * mask[:, :, None]
         self.second = weights["second"]
         self.skip = weights["skip"] * mask * (1 - torch.eye(self.states, inputs, device=mask.device, dtype=mask.dtype))
+        self.cross = weights["cross"] * (mask / 2)
         self.decay = 3.2 * torch.sigmoid(2 * weights["decay"] - 2.4)[:, None]  # bounded, so that fixed steps are stable
         self.levels = weights["level"] * mask[:, :, doses]
         self.onset = (2 * weights["onset"] + 1).clamp(-1.0, 3.5).exp()[:, None]
@@ -77,7 +83,7 @@ class Field:
         self._bias = weights["bias"].flatten(1)[..., None]
         self._second = self.second.flatten(0, 1)[:, None]
         self._drift = weights["drift"][..., None]
-        self._slopes: Tensor | None = None
+        self._slopes: tuple[Tensor, Tensor] | None = None
 
     def visible(self, state: Tensor, outside: Tensor) -> Tensor:
         return torch.baddbmm(state, outside[..., self._doses], self.levels.mT) if self.levels.shape[-1] else state
@@ -103,10 +109,10 @@ class Field:
     def linearised(self, state: Tensor, patient: Patient, outside: Tensor) -> tuple[Tensor, Tensor]:
         """The derivatives, and in closed form their Jacobian [model, patient, effect, cause]."""
         inputs = self.inputs(state, outside)
-        drive, units = self._networks(inputs)
+        drive, *inner = self._networks(inputs)
         if self._slopes is None:
-            self._slopes = (self.first[..., : self.states] * self.second[..., None]).flatten(0, 1)
-        jacobian = self._jacobian(units, self._slopes, self.skip[..., : self.states])
+            self._slopes = self._paths(self.states)
+        jacobian = self._jacobian(self._slopes, *inner)
         if self.yes_no is not None:
             jacobian = jacobian * torch.where(self.yes_no, 1 - inputs[..., : self.states] ** 2, 1.0)[..., None, :]
         jacobian = (jacobian - torch.diag_embed(self.decay)) * patient.rate[..., None]
@@ -114,22 +120,30 @@ class Field:
 
     def sensitivity(self, inputs: Tensor) -> Tensor:
         """The slope of each network in each input: [model, patient, state, input]."""
-        return self._jacobian(self._networks(inputs)[1], (self.first * self.second[..., None]).flatten(0, 1), self.skip)
+        return self._jacobian(self._paths(inputs.shape[-1]), *self._networks(inputs)[1:])
 
     def connectivity(self) -> Tensor:
-        """Eq. 6, with the skip path added: [model, state, input]."""
-        return (self.second.abs()[..., None] * self.first.abs()).sum(2) + self.skip.abs()
+        """Eq. 6, with the linear path and the product added: [model, state, input]."""
+        return (self.second.abs()[..., None] * self.first.abs()).sum(2) + self.skip.abs() + self.cross.abs()
 
-    def _networks(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+    def _networks(self, inputs: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         # The patients go on the last axis, where the many small products are quickest.
         columns, count = inputs.mT, inputs.shape[1]
         units = torch.baddbmm(self._bias, self._first, columns).tanh()
         units = units.view(self.models * self.states, self.units, count)
-        linear = torch.baddbmm(self._drift, self.skip, columns).view(-1, 1, count)
-        return torch.baddbmm(linear, self._second, units).view(self.models, self.states, count).mT, units
+        gate, gated = (columns[:, : self.states] / GATE).tanh(), torch.bmm(self.cross, columns)
+        direct = torch.baddbmm(self._drift, self.skip, columns).addcmul(gate, gated, value=GATE).view(-1, 1, count)
+        return torch.baddbmm(direct, self._second, units).view(self.models, self.states, count).mT, units, gate, gated
 
-    def _jacobian(self, units: Tensor, slopes: Tensor, skip: Tensor) -> Tensor:
-        jacobian = torch.baddbmm(skip.flatten(0, 1)[:, None], (1 - units * units).mT, slopes)
+    def _paths(self, inputs: int) -> tuple[Tensor, Tensor]:
+        """The parts of the slopes in the first `inputs`: the fixed one, and those that `_jacobian` weighs."""
+        own = torch.eye(*self.skip.shape[1:], device=self.skip.device, dtype=self.skip.dtype).expand_as(self.skip)
+        weighed = torch.cat([self.first * self.second[..., None], torch.stack([GATE * self.cross, own], 2)], 2)
+        return self.skip[..., :inputs].flatten(0, 1)[:, None], weighed[..., :inputs].flatten(0, 1)
+
+    def _jacobian(self, paths: tuple[Tensor, Tensor], units: Tensor, gate: Tensor, gated: Tensor) -> Tensor:
+        of_product = torch.stack([gate, gated * (1 - gate * gate)], dim=2).flatten(0, 1)
+        jacobian = torch.baddbmm(paths[0], torch.cat([1 - units * units, of_product], dim=1).mT, paths[1])
         return jacobian.unflatten(0, (self.models, self.states)).transpose(1, 2)
 
     def _derivative(self, drive: Tensor, state: Tensor, patient: Patient) -> Tensor:

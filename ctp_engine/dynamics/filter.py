@@ -28,8 +28,13 @@ class Stop:
     outside: Tensor
 
 
-def run_filter(field: Field, noise: Noise, batch: Batch, keep: bool = False) -> tuple[Tensor, list[Stop]]:
-    """Minus the log likelihood of each history [model, patient], and with `keep` the belief at each node."""
+def run_filter(
+    field: Field, noise: Noise, batch: Batch, keep: bool = False, shown: Tensor | None = None
+) -> tuple[Tensor, list[Stop]]:
+    """Minus the log likelihood of each history [model, patient], and with `keep` the belief at each node.
+
+    A node that is not `shown` [node, model, patient, 1] is forecast and scored, but not learned from.
+    """
     mean = noise.entry_mean(batch.static, batch.clock[0])
     belief = Belief(mean, (noise.entry_root @ noise.entry_root.mT).expand(*mean.shape, -1))
     exposure, static = batch.exposure, batch.static
@@ -47,7 +52,7 @@ def run_filter(field: Field, noise: Noise, batch: Batch, keep: bool = False) -> 
             belief, carried = _predict(field, noise, belief, outside, step)
         outside = torch.cat([static, exposure, clock], dim=-1)
         expected = field.visible(belief.mean[..., : field.states], outside)[..., :-1]
-        before, (belief, surprise) = belief, _update(noise, belief, expected, batch, node)
+        before, (belief, surprise) = belief, _update(noise, belief, expected, batch, node, shown)
         cost = cost + torch.nn.functional.pad(surprise, (0, cost.shape[1] - count))
         if keep:
             stops.append(Stop(before, belief, carried, outside))
@@ -95,7 +100,7 @@ def _predict(field: Field, noise: Noise, belief: Belief, outside: Tensor, step: 
 
 
 def _effective(step: Tensor, rate: Tensor) -> Tensor:
-    """The integral of `exp(rate * t)` over the step, as a Padé approximant, which is smooth at 0 and never overflows."""
+    """The integral of `exp(rate * t)` over the step, as a Padé approximant: smooth at 0, and never overflowing."""
     z = step * rate
     return step / (1 + z * (z / 12 - 0.5))
 
@@ -105,7 +110,9 @@ def _joined(own: Tensor, cross: Tensor, rest: Tensor) -> Tensor:
     return torch.cat([torch.cat([own, cross], -1), torch.cat([cross.mT, rest[..., states:, states:]], -1)], dim=-2)
 
 
-def _update(noise: Noise, belief: Belief, expected: Tensor, batch: Batch, node: int) -> tuple[Belief, Tensor]:
+def _update(
+    noise: Noise, belief: Belief, expected: Tensor, batch: Batch, node: int, shown: Tensor | None
+) -> tuple[Belief, Tensor]:
     """Take in one visit, and return its cost.
 
     Each cell has a `weight`, the root of the information that it carries: 0 if it is missing, and for an interval
@@ -136,5 +143,7 @@ def _update(noise: Noise, belief: Belief, expected: Tensor, batch: Batch, node: 
     gain, surprise = whitened[..., :-1], whitened[..., -1]
     cost = cost + student_cost(surprise, noise.freedom) + factor.diagonal(dim1=-2, dim2=-1).log()
     trust = ((noise.freedom + 1) / (noise.freedom + surprise * surprise)).clamp(max=1.0)
+    if shown is not None:
+        trust = trust * shown[node, :, :count]
     change = (gain * trust[..., None]).mT @ whitened
     return Belief(belief.mean + change[..., -1], belief.covariance - change[..., :-1]), cost.sum(-1)

@@ -35,6 +35,11 @@ class Batch:
     any_interval: bool
     active: list[int]  # per node, how many of the patients have not ended; they come first
 
+    def beginnings(self, generator: torch.Generator) -> Tensor:
+        """Which nodes lie in a random first part of each history. For one patient in five, that is all of it."""
+        elapsed = self.step.cumsum(0)
+        return elapsed <= 1.25 * torch.rand_like(elapsed[-1], generator=generator) * elapsed[-1]
+
 
 @dataclass(frozen=True)
 class Histories:
@@ -99,7 +104,7 @@ class Histories:
         return replace(self, first=self.first[patients], length=length, static=self.static[patients])
 
     def windows(self, longest: int) -> tuple["Histories", Indices]:
-        """Long histories cut into even pieces, so that one long stay does not slow each step; and each piece's patient."""
+        """Long histories cut into even pieces, so that one long stay slows no step; and each piece's patient."""
         count = -(-self.length // longest)
         patient = np.repeat(np.arange(len(self)), count)
         place = np.arange(len(patient)) - np.repeat(np.cumsum(count) - count, count)

@@ -62,8 +62,11 @@ class Network:
     def having(self, weights: Weights) -> "Network":
         return replace(self, weights=self.weights | weights)
 
-    def cost(self, batch: Batch, generator: torch.Generator, likelihood: bool = True) -> Tensor:
-        """How badly each model explains each history: [model, patient]."""
+    def cost(self, batch: Batch, generator: torch.Generator, likelihood: bool = True, ahead: bool = False) -> Tensor:
+        """How badly each model explains each history: [model, patient].
+
+        With `ahead`, the later visits must be forecast from the earlier ones alone, as they always must by the encoder.
+        """
         if self.reader == "encoder":
             return encoder_cost(self.weights, self.field, self.noise, batch, generator, likelihood)
-        return run_filter(self.field, self.noise, batch)[0]
+        return run_filter(self.field, self.noise, batch, shown=batch.beginnings(generator) if ahead else None)[0]

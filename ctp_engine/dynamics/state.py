@@ -10,6 +10,8 @@ from ctp_engine.dynamics.filter import run_filter, smooth
 from ctp_engine.dynamics.histories import Batch
 from ctp_engine.dynamics.network import Network
 
+_REACH = 1.1  # in standard deviations: the envelope of 16 plain draws would hold only 88% of the truth
+
 
 @dataclass(frozen=True)
 class Past:
@@ -74,4 +76,4 @@ def member_draws(members: int, states: int, generator: torch.Generator) -> Tenso
     directions = torch.nn.functional.normalize(torch.randn(4, 256, generator=generator, dtype=torch.float64), dim=0)
     best = (draws @ directions).amax(-2).std(-1).argmin(-1)
     sides = torch.linspace(-1, 1, members)[torch.rand(members, states, generator=generator).argsort(0)] * (members > 1)
-    return torch.cat([draws[torch.arange(states), best].permute(1, 2, 0).float(), sides[:, None]], dim=1)
+    return torch.cat([draws[torch.arange(states), best].permute(1, 2, 0).float() * _REACH, sides[:, None]], dim=1)

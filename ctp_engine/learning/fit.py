@@ -4,13 +4,13 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, replace
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import torch
 
 from ctp_engine import __version__
+from ctp_engine.arguments import check_fit_arguments
 from ctp_engine.card import LEVELS, evaluate
 from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.cohort.schema import Schema, require_enough
@@ -20,7 +20,7 @@ from ctp_engine.dynamics.layout import Layout
 from ctp_engine.dynamics.network import Network
 from ctp_engine.dynamics.state import member_draws
 from ctp_engine.errors import FitError, InputError
-from ctp_engine.learning.calibration import NOMINAL, Backtest
+from ctp_engine.learning.calibration import NOMINAL, Backtest, corrected
 from ctp_engine.learning.edges import edge_table, typical_inputs
 from ctp_engine.learning.identification import Search, input_mask
 from ctp_engine.learning.knowledge import Knowledge
@@ -29,12 +29,11 @@ from ctp_engine.learning.settings import Settings
 from ctp_engine.learning.spreading import Spreading, around
 from ctp_engine.learning.training import Sample, Trainer
 from ctp_engine.model import Model
+from ctp_engine.whatif.correction import TERMS
 from ctp_engine.whatif.ensemble import Ensemble
 from ctp_engine.whatif.support import Support
 
-_MOST_MEMBERS = 256
 _HELD_OUT, _MOST_HELD_OUT = 0.15, 1_000
-REFIT = 250
 _CALIBRATED = 600  # patients
 
 
@@ -57,7 +56,7 @@ def fit(
     scales the number of steps. `source` (a title, a credit and so on) is kept in the card. `progress` is called with
     the share that is done and the current stage. Raises `FitError` if the fit diverges.
     """
-    _check(cohort, seed, members, effort)
+    check_fit_arguments(cohort, seed, members, effort)
     seed, members, feedback = int(seed), int(members), bool(feedback)
     settings, place = settings or Settings(), choose_device(device)
     require_enough(cohort)
@@ -68,7 +67,7 @@ def fit(
     histories = Histories.of(cohort, layout)
     rng = np.random.default_rng(seed)
     learning, held_out = _split(cohort, layout, rng)
-    samples = [Sample.of(histories.select(patients), place) for patients in (learning, held_out)]
+    sample, checked = (Sample.of(histories.select(patients), place) for patients in (learning, held_out))
     generator = torch.Generator().manual_seed(seed)
 
     def steps(usual: int) -> int:
@@ -77,30 +76,32 @@ def fit(
 
     with reporting(progress) as report:
         stages = Stages(report)
-        trainer = Trainer(*samples, rng, torch.Generator(place).manual_seed(seed), settings.likelihood, stages.tick)
+        trainer = Trainer(
+            sample, checked, rng, torch.Generator(place).manual_seed(seed), settings.likelihood, stages.tick
+        )
         search = Search(trainer, settings, allowed, required, given, feedback)
         mask = input_mask(layout, allowed, settings.clock).to(place)
         network = Network.start(layout, mask, settings.units, settings.state, settings.constants, seed)
 
-        stages.begin("Learning the dynamics", 0.28)
+        stages.begin("Learning the dynamics", 0.24)
         network = search.explore(network, steps(300), 64)
-        stages.begin("Voting on the edges", 0.12)
+        stages.begin("Voting on the edges", 0.125)
         if settings.identify:
             network, ballot = search.vote(network, [steps(100), steps(50)], 24)
         else:
             ballot = search.count(network)
         edges = search.graph(ballot)
 
-        stages.begin("Refitting on the graph", 0.22)
+        stages.begin("Refitting on the graph", 0.21)
         network = replace(network, mask=search.mask(network, edges))
-        centre = search.refit(trainer, network, steps(REFIT), 64, 0.015, stop_early=True)
+        centre = search.refit(trainer, network, steps(250), 64, 0.015, stop_early=True)
         _require_finite(trainer.held_out(centre), *centre.weights.values())
 
-        stages.begin("Spreading the members", 0.2)
+        stages.begin("Spreading the members", 0.15)
         spreading = Spreading(trainer, centre)
         network, spread = spreading.tune(spreading.push(members, steps(50), 12, settings.push))
 
-        stages.begin("Calibrating the ranges", 0.06)
+        stages.begin("Calibrating the ranges", 0.08)
         inputs = typical_inputs(centre, trainer.sample, _CALIBRATED)
         _require_finite(inputs, *network.weights.values())
         spans = cohort.times[cohort.starts[1:] - 1] - cohort.times[cohort.starts[:-1]]
@@ -110,25 +111,30 @@ def fit(
             member_draws(members, layout.states, generator).to(place),
             Support.fit(layout, centre.mask, inputs[0], generator),
             ranges=torch.ones(2, len(layout.features), device=place),
+            correction=torch.zeros(layout.states, TERMS, device=place),
             horizon=float(np.quantile(spans[spans > 0], 0.98)),
         )
-        numbers = 1.0 - layout.yes_no[:-1]
+        numbers = np.where(layout.yes_no[:-1], 0.0, 1.0)
         seen = histories.select(learning[:_CALIBRATED])
+        values = layout.schema.numbers(cohort, layout.features)
+        ensemble = corrected(ensemble, seen, values)
         backtest = Backtest.of(ensemble, seen, rng.uniform(0.2, 0.8, len(seen)))
         ranges = {level: backtest.ranges(numbers, level) for level in LEVELS}
         # The card is made first, so that its coverage is that of ranges which have not seen its patients.
         validation = evaluate(ensemble, cohort.take(np.isin(cohort.owners, held_out)), ranges)
         _require_finite(torch.tensor(validation["rmse_vs_last_value"]))
-        stretch = Backtest.of(ensemble, histories.select(held_out)).stretch(ranges[NOMINAL], numbers)
+        stages.tick(1.0)
+        stretch = Backtest.of(ensemble, histories.select(held_out)).stretch(ranges[NOMINAL], numbers, len(learning))
         ensemble = replace(ensemble, ranges=torch.tensor(ranges[NOMINAL] * stretch, dtype=torch.float32, device=place))
 
-        stages.begin("Learning from the held-out patients", 0.1)
-        everyone = replace(trainer, sample=Sample.of(histories, place))
+        stages.begin("Learning from the held-out patients", 0.13)
+        everyone = replace(trainer, sample=Sample.of(histories, place), ahead=True)
         centre = search.refit(everyone, centre, steps(100), 96, 0.008, stop_early=False)
         _require_finite(trainer.held_out(centre), *centre.weights.values())
         ensemble = replace(ensemble, centre=centre, members=around(centre, network))
         inputs = typical_inputs(centre, everyone.sample, _CALIBRATED)
         ensemble = replace(ensemble, support=Support.fit(layout, centre.mask, inputs[0], generator))
+        ensemble = corrected(ensemble, histories.select(rng.permutation(len(histories))[:_CALIBRATED]), values)
         stages.tick(math.inf)
 
     card = {
@@ -137,7 +143,7 @@ def fit(
         "settings": asdict(settings) | {"members": members, "feedback": feedback, "effort": float(effort)},
         "source": dict(source or {}),
         "knowledge": told.to_json(),
-        "notes": list(layout.schema.notes),
+        "notes": [*layout.schema.notes, *search.doubts(layout, ballot, edges)],
         "cohort": {
             "patients": len(histories),
             "visits": len(cohort.times),
@@ -153,21 +159,12 @@ def fit(
     return Model(ensemble, table, {level: ends * stretch for level, ends in ranges.items()}, card)
 
 
-def _check(cohort: Cohort, seed: int, members: int, effort: float) -> None:
-    if not isinstance(cohort, Cohort):
-        raise InputError(f"The cohort cannot be a {type(cohort).__name__}. Read it with read_cohort first.")
-    if not isinstance(seed, Integral) or not 0 <= seed < 2**63:
-        raise InputError(f"The seed cannot be {seed!r}. Give a whole number, 0 or more.")
-    if not isinstance(members, Integral) or not 1 <= members <= _MOST_MEMBERS:
-        raise InputError(f"members cannot be {members!r}. Give a whole number from 1 to {_MOST_MEMBERS}.")
-    if not isinstance(effort, Real) or not 0 < effort <= 100:
-        raise InputError(f"effort cannot be {effort!r}. Give a number above 0, up to 100; the default is 1.")
-
-
 def _split(cohort: Cohort, layout: Layout, rng: np.random.Generator) -> tuple[Indices, Indices]:
     """The patients to learn from, in random order, and those held out, who all have a later measurement to check."""
-    measured = ~np.isnan(layout.schema.numbers(cohort, layout.features)).all(1)
-    later = np.arange(len(measured)) - cohort.starts[cohort.owners] >= (np.diff(cohort.starts)[cohort.owners] + 1) // 2
+    measured = ~np.isnan(layout.schema.numbers(cohort, layout.features)).all(axis=1)
+    later = (
+        np.arange(len(cohort.times)) - cohort.starts[cohort.owners] >= (np.diff(cohort.starts)[cohort.owners] + 1) // 2
+    )
     followed = np.unique(cohort.owners[measured & later])
     if len(followed) < 6:
         raise InputError("Too few patients have measurements in the later half of their visits. Remove empty visits.")
@@ -177,6 +174,4 @@ def _split(cohort: Cohort, layout: Layout, rng: np.random.Generator) -> tuple[In
 
 def _require_finite(*tensors: torch.Tensor) -> None:
     if not all(tensor.isfinite().all() for tensor in tensors):
-        raise FitError(
-            "The fit diverged, so there is no model. Look for extreme values or times in the table, or try another seed."
-        )
+        raise FitError("The fit diverged, so there is no model. Look for extreme values or times, or try another seed.")

@@ -1,4 +1,4 @@
-"""Finding the graph (Algorithms 1 and 2): one model explores, and then voters on resampled patients settle each edge."""
+"""Finding the graph (Algorithms 1 and 2): one model explores, and voters on resampled patients settle each edge."""
 
 from dataclasses import dataclass, replace
 
@@ -15,6 +15,7 @@ from ctp_engine.learning.settings import Settings
 from ctp_engine.learning.training import Term, Trainer
 
 _ACCEPT = 0.85  # a share of the votes that settles an edge
+_NAMED = 3
 _UPDATE = 15  # steps between updates of the multipliers
 
 
@@ -32,7 +33,7 @@ class Search:
         return self.trainer.run(network, steps, size, 0.025, self._penalties(network, self.allowed, steps, 0.25))
 
     def vote(self, network: Network, rounds: list[int], size: int) -> tuple[Network, Ballot]:
-        """Algorithm 2, for at most `rounds` (given as their steps). An edge keeps the votes of the round that settled it."""
+        """Algorithm 2, for at most `rounds` (their steps). An edge keeps the votes of the round that settled it."""
         voters = network.copies(self.settings.voters)
         pools = self.trainer.sample.resampled(voters.models, self.trainer.rng)
         undecided, alive = self.allowed.copy(), self.allowed.copy()
@@ -53,7 +54,7 @@ class Search:
     def refit(
         self, trainer: Trainer, network: Network, steps: int, size: int, rate: float, stop_early: bool
     ) -> Network:
-        """On a fixed graph. Only the inputs that no vote has judged, the clock and the treatments, keep their penalty."""
+        """On a fixed graph. Only the inputs that no vote has judged, the clock and treatments, keep their penalty."""
         unjudged = self.mask(network, self.given & ~self.required)[0] - _own(network)
 
         def term(models: Network, _: int) -> Tensor:
@@ -65,8 +66,14 @@ class Search:
         strength, slope = measure_edges(voters, typical_inputs(voters, self.trainer.sample, 48))
         sound = np.isfinite(strength).all((1, 2))
         sound |= not sound.any()
-        found = np.nan_to_num(strength[sound]) >= self.settings.threshold
-        return Ballot(found.mean(0) * self.allowed, *(np.nan_to_num(part[sound].mean(0)) for part in (strength, slope)))
+        strength, slope = np.nan_to_num(strength[sound]), np.nan_to_num(slope[sound])
+        votes = ((strength >= self.settings.threshold) & self.allowed).astype(float)
+        if not self.feedback:
+            # A voter who cannot give up either direction of a link divides one vote between them.
+            states = len(self.allowed)
+            claims = (votes * strength)[..., :states] + 1e-12
+            votes[..., :states] *= (claims / (claims + claims.swapaxes(1, 2))).round(3)
+        return Ballot(votes.mean(0), strength.mean(0), slope.mean(0))
 
     def graph(self, ballot: Ballot) -> Edges:
         """The given edges, and then those with a majority from the surest down, leaving out any that closes a loop."""
@@ -85,6 +92,19 @@ class Search:
             else:
                 reaches |= np.outer(reaches[:, cause], reaches[effect])
         return wanted
+
+    def doubts(self, layout: Layout, ballot: Ballot, graph: Edges) -> list[str]:
+        """A note for the card if the graph had to take a side that the votes did not."""
+        states = len(graph)
+        opposed = graph[:, :states] & ~self.given[:, :states] & (ballot.support[:, :states].T > 1 - _ACCEPT)
+        pairs = [f"'{layout.nodes[cause]}' and '{layout.nodes[effect]}'" for effect, cause in np.argwhere(opposed)]
+        if self.feedback or not pairs:
+            return []
+        more = f", and of {len(pairs) - _NAMED} more" * (len(pairs) > _NAMED)
+        return [
+            f"The cohort does not settle the direction of the link between {'; '.join(pairs[:_NAMED])}{more}. "
+            "Say what is known about it, or allow feedback."
+        ]
 
     def mask(self, network: Network, edges: Edges) -> Tensor:
         return input_mask(network.layout, edges, self.settings.clock).to(network.mask)
@@ -107,5 +127,5 @@ def _own(network: Network) -> Tensor:
 
 def input_mask(layout: Layout, edges: Edges, clock: bool) -> Tensor:
     """Eq. 4's mask [1, state, input] for a graph. Every state also reads itself."""
-    readable = np.hstack([edges | np.eye(*edges.shape, dtype=bool), np.full((len(edges), 1), clock)])
+    readable = np.hstack([edges | np.eye(len(edges), edges.shape[1], dtype=np.bool_), np.full((len(edges), 1), clock)])
     return torch.tensor(readable[None][..., layout.node_of_input], dtype=torch.float32)

@@ -103,7 +103,7 @@ class Knowledge:
                 why = "goes against the tiers" if backwards[effect, cause] else "is also forbidden"
                 raise InputError(f"{edge} {why}. Remove one of the two.")
             required[effect, cause] = True
-        graph = nx.DiGraph(np.argwhere(required.T).tolist())
+        graph: nx.DiGraph[int] = nx.DiGraph([(cause, effect) for cause, effect in np.argwhere(required.T)])
         if not feedback and not nx.is_directed_acyclic_graph(graph):
             cycle = [repr(nodes[cause]) for cause, _ in nx.find_cycle(graph)]
             raise InputError(

@@ -8,11 +8,12 @@ from ctp_engine.learning.settings import Settings
 
 # Standard deviations of normal priors. They matter in small cohorts, which they pull towards simple linear dynamics.
 _PRIORS = {
-    "first": 0.7, "bias": 1.0, "second": 0.15, "skip": 0.7, "drift": 1.0, "decay": 1.0, "level": 0.3, "onset": 0.5,
+    "first": 1.0, "bias": 1.0, "second": 0.25, "skip": 0.7, "drift": 1.0, "decay": 1.0, "level": 0.3, "onset": 0.5,
     "entry_slopes": 0.3, "entry_sd": 1.0, "wander": 1.5, "shared_wander": 0.7, "scatter_slope": 0.3,
-    "shared_scatter": 0.5, "tails": 0.7, "gates": 0.3, "head": 0.3,
+    "cross": 0.3, "shared_scatter": 0.5, "tails": 0.7, "gates": 0.3, "head": 0.3,
 }  # fmt: skip
 _OWN_LINK, _STATE_LINK, _OTHER_LINK = 1.0, 0.4, 0.02
+_AMPLE = 180  # patients
 _SLIGHT = 0.02  # below this connectivity, the log penalty acts like a plain one
 
 
@@ -34,12 +35,15 @@ def sparsity(network: Network, settings: Settings, open_inputs: Tensor, patients
 
     The paper's penalty is the sum of the connectivities, which shrinks true edges as hard as false ones. Its logarithm
     is a significance test instead: an edge stays if it is about `2 * sqrt(sparsity)` standard errors from 0.
+    Every product with a feature's own level must pass the same test, because a false one runs away in a forecast.
+    A small cohort gets a milder test of its edges: a missed edge answers "exactly 0", and a doubtful one has bounds.
     """
     field = network.field
     if settings.penalty == "group":
-        each = (field.first.square().sum(2) + field.skip.square() + 1e-10).sqrt()
+        each = (field.first.square().sum(2) + field.skip.square() + field.cross.square() + 1e-10).sqrt()
     elif settings.penalty == "log":
-        each = torch.log1p(field.connectivity() / _SLIGHT) / patients
+        edges, products = (torch.log1p(size / _SLIGHT) for size in (field.connectivity(), field.cross.abs()))
+        return settings.sparsity * (min(patients / _AMPLE, 1.0) ** 0.6 * edges * open_inputs + products).sum((1, 2)) / patients
     else:
         each = field.connectivity() * (settings.penalty != "none")
     return settings.sparsity * (each * open_inputs).sum((1, 2))

@@ -1,6 +1,7 @@
 """Algorithm 3: members start as the identified model, and are pushed apart under treatments while they still fit."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,7 +13,7 @@ from ctp_engine.learning.edges import typical_states
 from ctp_engine.learning.training import Trainer
 
 _TREATED = 24  # random treatments in a step
-_TOLERANCE = 3.0  # members may lose this many times what draws from the exact posterior would
+_TOLERANCE = 2.3  # members may lose this many times what draws from the exact posterior would
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Spreading:
     centre: Network
 
     def push(self, members: int, steps: int, size: int, push: float) -> Network:
-        """Each member fits its own resample of the patients (Eq. 13) while all are rewarded for disagreeing (Eq. 12)."""
+        """Each member fits its own resample of the patients (Eq. 13), and all gain by disagreeing (Eq. 12)."""
         vectors, outside = typical_states(self.centre, self.trainer.sample, 128)
         weight = push * _degrees_of_freedom(self.centre) ** 0.5 / len(self.trainer.sample) ** 0.5
 
@@ -60,7 +61,7 @@ def random_effects(network: Network, vectors: Tensor, outside: Tensor, generator
     """What each model says that holding a random feature at a random value does, from a random patient and time
     until a random later time: [model, treatment, state]."""
     states, models = network.layout.states, network.models
-    like = {"generator": generator, "device": vectors.device}
+    like: dict[str, Any] = {"generator": generator, "device": vectors.device}
     node, other = torch.randint(vectors.shape[1], (2, _TREATED), **like)
     feature = torch.randint(states - 1, (_TREATED, 1), **like)
     held = torch.arange(states, device=vectors.device) == feature

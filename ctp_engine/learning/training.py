@@ -54,6 +54,7 @@ class Trainer:
     generator: torch.Generator
     likelihood: bool
     tick: Callable[[float], None]  # told each step's share of its run
+    ahead: bool = False  # see `Network.cost`
 
     def run(
         self,
@@ -66,7 +67,7 @@ class Trainer:
         only: Collection[str] | None = None,
         stop_early: bool = False,
     ) -> Network:
-        """`steps` of Adam on batches of `size`, drawn for each model from its pool. `only` names the weights to move."""
+        """`steps` of Adam on batches of `size`, drawn for each model from its pool. `only` these weights move."""
         names = [name for name in network.weights if only is None or name in only]
         shapes = [network.weights[name].shape for name in names]
         widths = [math.prod(shape[1:]) for shape in shapes]
@@ -83,7 +84,8 @@ class Trainer:
         stopper = _Stopper(self) if stop_early else None
         for step, planned in enumerate(self._plan(pools or [np.arange(len(self.sample))], steps, size)):
             current = having(flat)
-            loss = current.cost(self.sample.batches.gather(*planned), self.generator, self.likelihood).mean(1)
+            batch = self.sample.batches.gather(*planned)
+            loss = current.cost(batch, self.generator, self.likelihood, self.ahead).mean(1)
             if term:
                 loss = loss + term(current, step)
             gradient = torch.autograd.grad(loss.sum(), flat)[0]
@@ -121,7 +123,7 @@ def _schedule(done: float) -> float:
 
 
 class _Stopper:
-    """Early stopping. A later model replaces the best one unless the validation patients show it to be clearly worse."""
+    """Early stopping. A later model replaces the best one unless it is clearly worse on the validation patients."""
 
     def __init__(self, trainer: Trainer) -> None:
         self._trainer = trainer

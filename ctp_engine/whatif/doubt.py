@@ -15,6 +15,7 @@ from ctp_engine.whatif.untreated import Untreated
 _DRIFT = 0.4  # standard deviations per unit of time by which dynamics that no data informs may be wrong
 _MOST = 2.0
 _OF_EFFECT = 0.5  # and the share of a predicted effect
+_OF_FORM = 0.55  # members that agree more closely than this share of an effect may all have the wrong form of equation
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,15 @@ class Doubt:
     unsupported: Tensor  # that, or the same upstream
     time_outside: Tensor  # weighted by how far outside
 
-    def widening(self, effect: Tensor | float = 0.0) -> Tensor:
+    def widening(self) -> Tensor:
         """In standard deviations, to either side."""
-        drift = _MOST * torch.tanh(self.time_outside * (_DRIFT / _MOST))
-        return drift - _OF_EFFECT * abs(effect) * torch.expm1(-self.time_outside)
+        return _MOST * torch.tanh(self.time_outside * (_DRIFT / _MOST))
+
+    def effect_widening(self, effects: Tensor) -> Tensor:
+        """The same for the members' `effects` [member, ...]."""
+        mean = effects.mean(0)
+        too_sure = (_OF_FORM * mean.abs() - 2 * (effects - mean).abs().mean(0)).clamp(min=0)
+        return self.widening() + too_sure - _OF_EFFECT * mean.abs() * torch.expm1(-self.time_outside)
 
 
 def untreated_doubt(ensemble: Ensemble, usual: Untreated, times: Array) -> Doubt:

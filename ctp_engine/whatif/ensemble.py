@@ -14,6 +14,8 @@ from ctp_engine.dynamics.network import Network
 from ctp_engine.whatif.readout import Readout
 from ctp_engine.whatif.support import Support
 
+_SHARED = ("draws", "ranges", "correction")
+
 
 @dataclass(frozen=True)
 class Ensemble:
@@ -22,6 +24,7 @@ class Ensemble:
     draws: Tensor  # see `member_draws`
     support: Support
     ranges: Tensor  # [2, feature]: how many predicted standard deviations `low` and `high` lie out
+    correction: Tensor  # [state, term]: the weights of `correction_terms`
     horizon: float  # the longest time after a first visit that the cohort covers
 
     @property
@@ -71,7 +74,7 @@ class Ensemble:
             "centre": self.centre.weights,
             "members": {name: self.members.weights[name] for name in FIELD_WEIGHTS},
             "support": self.support.tensors(),
-            "shared": {"mask": self.centre.mask, "draws": self.draws, "ranges": self.ranges},
+            "shared": {"mask": self.centre.mask} | {name: getattr(self, name) for name in _SHARED},
         }
         return {f"{group}.{name}": tensor for group, tensors in groups.items() for name, tensor in tensors.items()}
 
@@ -86,4 +89,5 @@ class Ensemble:
         shared = groups["shared"]
         centre = Network.of(layout, groups["centre"], shared["mask"], constants)
         members = centre.copies(len(shared["draws"])).having(groups["members"])
-        return cls(centre, members, shared["draws"], Support(**groups["support"]), shared["ranges"], horizon)
+        own = {name: shared[name] for name in _SHARED}
+        return cls(centre, members, support=Support(**groups["support"]), horizon=horizon, **own)

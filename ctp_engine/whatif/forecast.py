@@ -47,10 +47,11 @@ def forecast(
         return untreated, untreated
 
     moved = departure(ensemble, histories, usual, plan, until, solver)
-    change, exposure = moved.at(times)
-    change = (change if exposure is None else change + ensemble.members.field.level(exposure))[..., :-1]
+    change, dosed = moved.at(times)
+    change = (change if dosed is None else change + ensemble.members.field.level(dosed))[..., :-1]
     added = treated_doubt(ensemble, usual, moved, times)
-    treated = untreated.states + change + sides[:, None] * added.widening(change.mean(0))
+    widening = sides[:, None] * added.effect_widening(change)
+    treated = untreated.states + ensemble.support.confined(untreated.states, change) + widening
     is_set, set_to, as_states = set_values(ensemble, plan, times, times, states)
     treated = torch.where(is_set, as_states, treated)
     values = torch.where(is_set, set_to, ensemble.readout.natural(treated))

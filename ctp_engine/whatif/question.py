@@ -87,7 +87,7 @@ class Plan:
             for (node, *_, start, end), (other, *_, begins, ends) in combinations(own, 2):
                 if node == other and (np.maximum(start, begins) < np.minimum(end, ends)).any():
                     raise InputError(
-                        f"Two interventions set '{layout.nodes[node]}' at the same time. End one before the other starts."
+                        f"Two interventions set '{layout.nodes[node]}' at the same time. Let one end first."
                     )
             pieces += [(index, *rest, np.maximum(start, entry), np.maximum(end, entry)) for *rest, start, end in own]
         return cls._joined(len(scenarios), pieces, len(entry))

@@ -15,13 +15,13 @@ from ctp_engine.dynamics.noise import LOGISTIC, Noise
 class Readout:
     """Tensors here have the features along their last axis."""
 
+    noise: Noise
     scale: Scale
     limits: Tensor  # [2, feature]
     levelled: Tensor  # the yes/no features and the grades
     cuts: Tensor  # [levelled, cut], padded
     rises: Tensor  # by how much the value rises at each cut
     centres: Tensor  # [levelled, cut + 1]: the state that stands for each level
-    noise: Noise
 
     @classmethod
     def of(cls, layout: Layout, noise: Noise, device: torch.device) -> "Readout":
@@ -35,7 +35,7 @@ class Readout:
             centres[row, : len(own)] = [own[0] - beyond, *np.add(own[1:], own[:-1]) / 2]
         levelled = np.array([layout.features.index(name) for name in layout.cuts], dtype=np.int64)
         tensors = [torch.tensor(part, device=device) for part in (layout.limits, levelled, cuts, rises, centres)]
-        return cls(Scale.stack([layout.scales[name] for name in layout.features], device), *tensors, noise)
+        return cls(noise, Scale.stack([layout.scales[name] for name in layout.features], device), *tensors)
 
     def natural(self, states: Tensor) -> Tensor:
         """The value that each state stands for: for a yes/no feature its probability, for a grade its expectation."""

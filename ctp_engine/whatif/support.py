@@ -65,5 +65,11 @@ class Support:
         low, high = self.ends[:, : len(self.family)]
         return (2 * inputs[..., : len(self.family)] - low - high).abs() / (high - low)
 
+    def confined(self, usual: Tensor, change: Tensor) -> Tensor:
+        """A change of the features' `usual` states that levels off beyond the cohort's range, where no data guide it."""
+        low, high = (end - usual for end in self.ends[:, : len(self.family)])
+        within = change.clamp(low.clamp(max=0), high.clamp(min=0))
+        return within + (change - within).tanh()
+
     def tensors(self) -> dict[str, Tensor]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -12,6 +12,7 @@ from ctp_engine.dynamics.histories import Histories
 from ctp_engine.dynamics.layout import Array
 from ctp_engine.dynamics.solver import STEP, Path, Solver, advance, locate
 from ctp_engine.dynamics.state import infer_past
+from ctp_engine.whatif.correction import correction_terms
 from ctp_engine.whatif.ensemble import Ensemble
 
 
@@ -49,7 +50,7 @@ class Circumstances:
 
 @dataclass(frozen=True)
 class Untreated:
-    """The knots are a patient's nodes and then even steps, so they depend on neither the question nor other patients."""
+    """The knots are a patient's nodes and then even steps: neither the question nor other patients move them."""
 
     knots: Array  # [patient, knot], in the table's time
     last: Array  # the last visit
@@ -111,7 +112,9 @@ def untreated_course(ensemble: Ensemble, histories: Histories, until: Array, sol
     steps = torch.tensor(np.diff(times) / (2 * unit), dtype=torch.float32, device=device)[..., None]
     past_bends = -slopes.diff(dim=2) * steps / (1 + (steps * (field.decay * patient.rate)[:, :, None]) ** 2)
 
-    course = torch.cat([states, torch.stack(future[1:], dim=2) + wandering], dim=2)
+    later = torch.stack(future[1:], dim=2)
+    correction = (correction_terms(typical[0, :, None], later.mean(0), elapsed) * ensemble.correction).sum(-1)
+    course = torch.cat([states, later + wandering + correction], dim=2)
     path = Path(course[:, :, :-1], course[:, :, 1:], torch.cat([past_bends, torch.stack(bends, dim=2)], dim=2))
     return Untreated(np.hstack([times, ahead[:, 2::2]]), times[:, -1], path, patient, circumstances)
 

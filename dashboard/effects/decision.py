@@ -21,6 +21,7 @@ from ..study import Study, choose_patient
 from .terms import Terms
 
 MOST_WEIGHED = 3
+PRINTED = ("untreated", "treated", "min", "max")
 _FACTS = 6
 
 
@@ -108,7 +109,7 @@ def _choose_visit(study: Study, visits: Cohort) -> int:
 
 
 def _printed(decision: Decision) -> tuple[str, str, str, str]:
-    return verdict.figures(decision.terms.outcome, *map(decision.estimate.get, ("untreated", "treated", "min", "max")))
+    return verdict.figures(decision.terms.outcome, *(decision.estimate[name] for name in PRINTED))
 
 
 def _answer(decision: Decision) -> Markup:

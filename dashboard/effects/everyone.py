@@ -10,8 +10,9 @@ from ctp_engine.cohort.words import counted
 from .. import blocks, escaping, live, wording
 from ..blocks import Markup, strong
 from ..scenario import verdict
+from ..scenario.spread import spread
 from ..study import Study, select_patient
-from ..views.cohort import _spread as spread
+from .decision import PRINTED
 from .terms import Terms
 
 LISTED = 10
@@ -60,7 +61,7 @@ def show(study: Study, doubt: Markup, on_open: Callable[[], None]) -> None:
     rows = []
     for place, row in enumerate(ranked):
         name = Markup(f'<button data-pick="{place}">{escaping.html(row["patient"])}</button>')
-        *courses, effect, bounds = verdict.figures(terms.outcome, *map(row.get, ("untreated", "treated", "min", "max")))
+        *courses, effect, bounds = verdict.figures(terms.outcome, *(row[name] for name in PRINTED))
         rows.append([name, *courses, strong(effect), bounds, f"{row['propensity']:.0%}"])
 
     def open_patient(place: str) -> None:

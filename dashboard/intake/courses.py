@@ -51,7 +51,7 @@ def course(visits: pd.DataFrame, column: Column, time_unit: str) -> Spec:
         return spec([shares], 200, xaxis=across, yaxis=axis(range=[-0.03, 1.03], tickformat=".0%"), **_LOOK)
     low, middle, high = (periods["value"].quantile(share).tolist() for share in (0.25, 0.5, 0.75))
     median = line(times, middle, TREATED, hover="%{y:.4~g}<extra></extra>", width=2.5) | marked
-    levels = {
+    levels: Spec = {
         "tickvals": list(column.grades),
         "ticktext": [escaping.plotly(wording.setting(column, grade)) for grade in column.grades],
     }

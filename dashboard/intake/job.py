@@ -18,6 +18,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Literal
 
 from ctp_engine import bundled
+from ctp_engine.folder import Kind
 
 from ..faults import log_fault
 from ..study import Study
@@ -30,9 +31,9 @@ _TELLING = 0.02  # the share of a fit from which its pace is taken
 
 
 class Job:
-    def __init__(self, title: str, cohort: "Cohort", **options: Any) -> None:
-        """Start at once. `options` go to `fit`."""
-        self.title, self.cohort = title, cohort
+    def __init__(self, title: str, cohort: "Cohort", kind: Kind = "ctp", **options: Any) -> None:
+        """Start at once. `options` go to `fit`, or for a drug's effect to `fit_effects`."""
+        self.title, self.cohort, self.kind = title, cohort, kind
         self.state: Literal["running", "finished", "failed", "cancelled"] = "running"
         self.done, self.stage, self.error = 0.0, "Starting", ""
         self.study: Study | None = None
@@ -65,10 +66,10 @@ class Job:
         try:
             with TemporaryDirectory(prefix="ctp-") as place:
                 folder = Path(place) / FOLDER
-                self._follow((self.cohort, options, folder))
+                self._follow((self.kind, self.cohort, options, folder))
                 if self.state == "running" and folder.exists():
                     self.archive = _zipped(folder)
-                    self.study = Study(self.title, bundled.load(folder), self.cohort)
+                    self.study = Study(self.title, bundled.load(folder), self.cohort, self.kind)
                     self.state = "finished"
         except Exception as error:
             log_fault(error)

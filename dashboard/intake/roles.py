@@ -58,9 +58,8 @@ def _descriptions(plan: Plan) -> None:
         columns = dict(plan.settings.columns)
         for position, cells in st.session_state[key]["edited_rows"].items():
             name = names[position]
-            columns[name] = _declared(rows[position] | cells, dict(columns.get(name, {})), inferred.get(name))
-            if name in plan.settings.static:
-                columns[name].pop("modifiable", None)
+            row = rows[position] | cells | ({"modifiable": True} if name in plan.settings.static else {})
+            columns[name] = _declared(row, dict(columns.get(name, {})), inferred.get(name))
         plan.change(columns={name: column for name, column in columns.items() if column})
 
     config = st.column_config

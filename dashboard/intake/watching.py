@@ -3,11 +3,10 @@
 import streamlit as st
 
 from .. import blocks, escaping, navigation
+from ..cautions import ROUGH
 from ..study import add_study, select_study
 from ..visitor import visitor
 from .job import FOLDER, Job
-
-ROUGH = "This was a quick look: its links and what-ifs can be wrong even where they seem sure. Fit the model in full."
 
 
 def jobs() -> list[Job]:
@@ -80,15 +79,16 @@ def _model(job: Job) -> None:
         add_study(study)
         job.offered = True
     checked = study.model.card["validation"]
+    onward = "Explore what-ifs" if study.kind == "ctp" else "Explore the effects"
     blocks.write(
         blocks.answer("The model ", blocks.strong(study.title), " is ready."),
         blocks.tag("p", checked["verdict"]) if checked["beats_last_value"] else blocks.caution(checked["verdict"]),
         blocks.caution(ROUGH) if study.model.card["settings"]["effort"] < 1 else "",
     )
     with st.container(horizontal=True, vertical_alignment="center"):
-        if st.button("Explore what-ifs", key=f"explore-{study.key}", type="primary"):
-            select_study(study.key)
-            st.switch_page(navigation.page("what-if"))
+        if st.button(onward, key=f"explore-{study.key}", type="primary"):
+            select_study(study.key, study.kind)
+            st.switch_page(navigation.answers(study.kind))
         saving = {"key": f"download-{study.key}", "on_click": "ignore"}
         st.download_button("Download the model", lambda: job.archive, f"{FOLDER}.zip", "application/zip", **saving)  # type: ignore[arg-type]
         command = blocks.tag("code", f"ctp app --model {FOLDER}")

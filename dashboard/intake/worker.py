@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ctp_engine import FitError, InputError, fit
+from ctp_engine import FitError, InputError, fit, fit_effects
 
 from ..faults import log_fault
 
@@ -20,10 +20,11 @@ def main() -> None:
         print(json.dumps(fields), file=reports, flush=True)  # fails, and so ends the fit, once the server is gone
 
     torch.set_num_threads(max(torch.get_num_threads() - 1, 1))  # one core is left to the dashboard
-    cohort, options, folder = pickle.load(sys.stdin.buffer)
+    kind, cohort, options, folder = pickle.load(sys.stdin.buffer)
+    options["progress"] = lambda done, stage: report(done=done, stage=stage)
     try:
         with redirect_stdout(sys.stderr):
-            fit(cohort, **options, progress=lambda done, stage: report(done=done, stage=stage)).save(folder)
+            (fit if kind == "ctp" else fit_effects)(cohort, **options).save(folder)
     except (InputError, FitError) as error:
         report(error=str(error))
     except BrokenPipeError:

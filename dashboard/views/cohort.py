@@ -10,7 +10,6 @@ from ctp_engine.cohort.column import Column
 from ctp_engine.cohort.export import to_csv
 from ctp_engine.cohort.words import counted
 from ctp_engine.whatif.answers import Sweep
-from ctp_engine.whatif.levers import round_values
 
 from .. import blocks, escaping, live, navigation, wording
 from ..blocks import Markup, strong
@@ -19,6 +18,7 @@ from ..scenario import controls, verdict
 from ..scenario.case import Case, from_last_visits, reach
 from ..scenario.question import Question, described
 from ..scenario.session import Session, open_session
+from ..scenario.spread import spread
 from ..study import Study, select_patient
 
 LISTED = 10
@@ -119,7 +119,7 @@ def _results(session: Session, table: pd.DataFrame, outcome: Column, lower: bool
     change = f"Change in {outcome.label}" + (f" ({unit})" if (unit := verdict.change_unit(outcome)) else "")
     shown = table.assign(effect=table["effect"] * wording.factor(outcome))
     panels = [
-        live.Panel("spread", strong("How the change is spread"), f"Histogram of: {change}", _spread(shown, change))
+        live.Panel("spread", strong("How the change is spread"), f"Histogram of: {change}", spread(shown, change))
     ]
     if telling := _telling_trait(study, gain[counted_in]):
         column, values, rises = telling
@@ -174,26 +174,6 @@ def _telling_trait(study: Study, gain: pd.Series) -> tuple[Column, pd.Series, bo
     if abs(agreement[name]) < max(0.3, 2.5 / np.sqrt(len(gain))):
         return None
     return schema.columns[name], latest[name], bool(agreement[name] > 0)
-
-
-def _spread(table: pd.DataFrame, change: str) -> Spec:
-    edges = np.array(
-        round_values(table["effect"].min(), table["effect"].max() + 1e-9, int(np.clip(3 * len(table) ** 0.5, 6, 41)))
-    )
-    bars = [
-        {"type": "bar", "name": name, "x": ((edges[1:] + edges[:-1]) / 2).tolist(), "marker": marker}
-        | {"y": np.histogram(table["effect"][rows], edges)[0].tolist(), "hovertemplate": "%{y} near %{x:.3~g}"}
-        for name, rows, marker in (
-            ("Covered by the cohort", table["supported"], {"color": TREATED}),
-            ("Outside the data", ~table["supported"], {"color": UNTREATED, "pattern": {"shape": "/", "size": 6}}),
-        )
-        if rows.any()
-    ]
-    across = axis(
-        escaping.plotly(change), zeroline=True, zerolinecolor=UNTREATED, rangemode="tozero", showgrid=False, tick0=0
-    )
-    looks = {"barmode": "stack", "bargap": 0.06, "showlegend": not table["supported"].all()}
-    return spec(bars, 250, xaxis=across, yaxis=axis("Patients", tickformat=",~g", nticks=6), **looks)
 
 
 def _scatter(table: pd.DataFrame, column: Column, values: pd.Series, change: str) -> Spec:

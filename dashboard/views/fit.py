@@ -9,6 +9,7 @@ from ctp_engine.cohort.words import counted
 
 from .. import blocks, live, wording
 from ..blocks import strong
+from ..effects import fitting
 from ..intake import STYLE, courses, links, reading, roles, watching
 from ..intake.job import Job
 from ..intake.plan import Plan
@@ -45,8 +46,8 @@ def show() -> None:
     with st.container():
         _summary(plan)
 
-    table, confirming, measured, known = st.tabs(
-        ["Table", "Roles", "Courses over time", "Known links"], key="fit-step", on_change="rerun"
+    table, confirming, measured, known, effect = st.tabs(
+        ["Table", "Roles", "Courses over time", "Known links", fitting.TAB], key="fit-step", on_change="rerun"
     )
     if table.open:
         with table:
@@ -62,6 +63,9 @@ def show() -> None:
     elif known.open:
         with known:
             links.show(plan)
+    elif effect.open:
+        with effect:
+            fitting.show(plan)
 
 
 def _welcome() -> None:

@@ -26,8 +26,13 @@ def show() -> None:
     blocks.write(
         blocks.title("Your own patients", f"Ask the model “{_model_title(study)}” about them. It is not fitted again.")
     )
+    ways(study)
+
+
+def ways(study: Study) -> None:
+    """The ways to bring patients to a model of either kind."""
     titles = ["Upload a table", "Type a patient", *(["Edit a patient"] if study.patients else [])]
-    uploading, typing, *editing = st.tabs(titles, key="patients-way", on_change="rerun")
+    uploading, typing, *editing = st.tabs(titles, key=f"patients-way-{study.kind}", on_change="rerun")
     if uploading.open:
         with uploading:
             _upload(study)
@@ -64,7 +69,7 @@ def _upload(study: Study) -> None:
     )
     if st.button("Ask about these patients", type="primary"):
         add_study(_with(study, upload.name, cohort))
-        st.switch_page(navigation.page("what-if"))
+        st.switch_page(navigation.answers(study.kind))
     reading.notes(cohort.notes)
     reading.preview(upload.table())
 
@@ -131,11 +136,11 @@ def _keep(study: Study, cohort: Cohort, name: str) -> None:
     changed = replace(study, patients=cohort) if is_own else _with(study, "Your patients", cohort)
     add_study(changed)
     select_patient(changed, name)
-    st.switch_page(navigation.page("what-if"))
+    st.switch_page(navigation.answers(study.kind))
 
 
 def _with(study: Study, whose: str, cohort: Cohort) -> Study:
-    return Study(f"{whose} · {_model_title(study)}", study.model, cohort)
+    return Study(f"{whose} · {_model_title(study)}", study.model, cohort, study.kind)
 
 
 def _model_title(study: Study) -> str:

@@ -70,7 +70,7 @@ def test_on_a_linear_model_the_filter_and_smoother_give_the_exact_posterior():
     frame = pd.DataFrame({"id": np.repeat(range(30), 5), "t": np.tile([0, 0.2, 0.3, 0.6, 0.8], 30)})
     frame = frame.assign(a=rng.normal(size=150), b=rng.normal(size=150))
     network = random_network(ctp.read_cohort(frame, id="id", time="t"), units=0, shake=0.15)
-    network.weights["skip"][..., -1] = network.weights["scatter_slope"][:] = 0
+    network.weights["skip"][..., -1] = network.weights["cross"][:] = network.weights["scatter_slope"][:] = 0
     network.weights["entry_sd"][:, 6:] = -9  # no rate multipliers, which would make the model bilinear
     field, noise = network.field, network.noise
     noise.freedom = torch.full_like(noise.freedom, 1e7)

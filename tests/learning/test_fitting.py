@@ -78,6 +78,8 @@ def test_a_loop_is_found_with_feedback_and_never_kept_without():
     free, acyclic = (ctp.fit(cohort, members=4, feedback=feedback, effort=0.3) for feedback in (True, False))
     assert between_features(free) == {("a", "b"), ("b", "a")}
     assert nx.is_directed_acyclic_graph(acyclic.graph)
+    votes = acyclic.votes.set_index(["cause", "effect"])["support"]
+    assert votes["a", "b"] + votes["b", "a"] == pytest.approx(1)
 
 
 def test_the_papers_encoder_finds_a_planted_edge_and_its_effect():

@@ -1,0 +1,45 @@
+"""Fitting a drug's effect on a visitor's own table."""
+
+from pathlib import PurePath
+
+import streamlit as st
+
+from ctp_engine.dsw.question import pose
+from ctp_engine.errors import InputError
+
+from .. import blocks
+from ..intake import watching
+from ..intake.job import Job
+from ..intake.plan import Plan
+
+TAB = "Effect of a drug"
+
+
+def show(plan: Plan) -> None:
+    blocks.write(
+        blocks.note(
+            "Another question, with a model of its own: what does giving a recorded yes/no treatment at a visit do for "
+            "a patient, when the sick are the ones who get it?"
+        )
+    )
+    key, cohort, columns = plan.upload.key, plan.cohort, plan.schema.columns if plan.schema else {}
+    drugs = [*cohort.treatments, *(name for name in cohort.features if name in columns and columns[name].levels)]
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        drug = st.selectbox("Treatment", drugs, None, key=f"drug-{key}", placeholder="A yes/no column")
+        others = [name for name in cohort.features if name != drug]
+        outcome = st.selectbox("Outcome", others, None, key=f"outcome-{key}", placeholder="A feature")
+        horizon = st.number_input("Visits later", 1, value=1, key=f"horizon-{key}", width=140)
+    if drug is None or outcome is None:
+        return
+    try:
+        plan.upload.latest("question", (cohort, drug, outcome, horizon), lambda: pose(cohort, drug, outcome, horizon))
+    except InputError as error:
+        blocks.write(blocks.caution(error))
+        return
+
+    def start() -> None:
+        title = f"{PurePath(plan.upload.name).stem}, {drug} on {outcome}"
+        if not watching.is_running():
+            watching.jobs().append(Job(title, cohort, "dsw", treatment=drug, outcome=outcome, horizon=horizon))
+
+    st.button("Fit the effect", type="primary", disabled=watching.is_running(), on_click=start)
