@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from ctp_engine.cohort.cohort import Cohort
@@ -56,7 +57,7 @@ class Scale:
             rows = rows[spans <= np.quantile(spans, min(max(0.5, 5 * _ENOUGH / len(rows)), 1.0))]
         else:
             rows = np.flatnonzero(same & inside[1:]) + 1
-        rows = rows[:: len(rows) // _SAMPLE + 1]
+        rows = rows[:_SAMPLE]
         if len(rows) < 20 or not z.min() < 0 < z.max():
             return cls(column.mean, column.sd)
         curvature = np.concatenate([[_STRAIGHT], -_SHARES / z.min(), -_SHARES / z.max()])[:, None]
@@ -69,6 +70,8 @@ class Scale:
             clues = [clues[0], line, span * clues[0], span * line, span * slope * np.mean(before + after)]
         design = np.stack(clues, axis=-1)
         error = now - (design @ (np.linalg.pinv(design) @ now[..., None]))[..., 0]
+        if between and _smooth(z[rows] - earlier[0] - before * slope[0], np.diff(rows) == 1):
+            return cls(column.mean, column.sd)
         cost = len(rows) * np.log(np.abs(error).mean(1) + 1e-9) + np.log1p(curvature * z[rows]).sum(1)
         cost[0] -= max(_EVIDENCE, _WORTH * len(rows))
         if (best := int(cost.argmin())) == 0:
@@ -103,3 +106,9 @@ class Scale:
     @classmethod
     def from_json(cls, stored: dict[str, float]) -> "Scale":
         return cls(**stored)
+
+
+def _smooth(departures: NDArray[np.float64], adjacent: NDArray[np.bool_]) -> bool:
+    """Whether a course has no noise to even out. Noise zigzags: successive visits depart from the line between their
+    neighbours to opposite sides. On a smooth course they mostly depart to the same side."""
+    return bool(np.mean((departures[1:] * departures[:-1] > 0) & adjacent) > 0.6 * adjacent.mean())

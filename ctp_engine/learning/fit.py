@@ -96,6 +96,8 @@ def fit(
         network = replace(network, mask=search.mask(network, edges))
         centre = search.refit(trainer, network, steps(250), 64, 0.015, stop_early=True)
         _require_finite(trainer.held_out(centre), *centre.weights.values())
+        edges = search.lasting(centre, edges)
+        centre = replace(centre, mask=search.mask(centre, edges))
 
         stages.begin("Spreading the members", 0.15)
         spreading = Spreading(trainer, centre)

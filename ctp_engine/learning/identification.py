@@ -15,7 +15,8 @@ from ctp_engine.learning.settings import Settings
 from ctp_engine.learning.training import Term, Trainer
 
 _ACCEPT = 0.85  # a share of the votes that settles an edge
-_NAMED = 3
+_FADED = 0.75  # of the threshold
+_NAMED = 3  # doubtful links in a note
 _UPDATE = 15  # steps between updates of the multipliers
 
 
@@ -92,6 +93,11 @@ class Search:
             else:
                 reaches |= np.outer(reaches[:, cause], reaches[effect])
         return wanted
+
+    def lasting(self, network: Network, graph: Edges) -> Edges:
+        """The graph without the edges that faded once the model was refitted on it."""
+        strength = measure_edges(network, typical_inputs(network, self.trainer.sample, 96))[0][0]
+        return graph & (self.given | (strength >= _FADED * self.settings.threshold))
 
     def doubts(self, layout: Layout, ballot: Ballot, graph: Edges) -> list[str]:
         """A note for the card if the graph had to take a side that the votes did not."""

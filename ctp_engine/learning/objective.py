@@ -43,7 +43,11 @@ def sparsity(network: Network, settings: Settings, open_inputs: Tensor, patients
         each = (field.first.square().sum(2) + field.skip.square() + field.cross.square() + 1e-10).sqrt()
     elif settings.penalty == "log":
         edges, products = (torch.log1p(size / _SLIGHT) for size in (field.connectivity(), field.cross.abs()))
-        return settings.sparsity * (min(patients / _AMPLE, 1.0) ** 0.6 * edges * open_inputs + products).sum((1, 2)) / patients
+        return (
+            settings.sparsity
+            * (min(patients / _AMPLE, 1.0) ** 0.6 * edges * open_inputs + products).sum((1, 2))
+            / patients
+        )
     else:
         each = field.connectivity() * (settings.penalty != "none")
     return settings.sparsity * (each * open_inputs).sum((1, 2))

@@ -15,6 +15,7 @@ from ctp_engine.learning.objective import prior_precisions
 Term = Callable[[Network, int], Tensor]  # of the models and the step: a further loss per model
 
 WINDOW = 32  # the most nodes of one history that a step reads
+_CPU_WORK = 6_000  # squared features times nodes, per patient
 _CHECK = 25  # steps between looks at the validation patients
 _PATIENCE = 3
 
@@ -33,6 +34,14 @@ class Sample:
 
     def __len__(self) -> int:
         return len(self.patient)
+
+    @property
+    def affordable(self) -> float:
+        """The share of the usual batch to take. A step's cost grows with the square of the features and beyond, and
+        on a wide table many small batches learn more than a few large ones."""
+        histories = self.batches.histories
+        work = histories.lower.shape[1] ** 2 * histories.length.mean()
+        return float(np.clip((_CPU_WORK if self.batches.device.type == "cpu" else 50 * _CPU_WORK) / work, 0.3, 1.0))
 
     def resampled(self, models: int, rng: np.random.Generator) -> list[Indices]:
         """For each model, the windows of patients drawn with replacement."""
@@ -110,7 +119,7 @@ class Trainer:
         return network.cost(self.validation.some(count, network.models), generator, self.likelihood)
 
     def _plan(self, pools: list[Indices], steps: int, size: int) -> list[tuple[Tensor, list[int]]]:
-        size = min(size, len(self.sample))
+        size = min(math.ceil(size * self.sample.affordable), len(self.sample))
         orders = [
             self.rng.permuted(np.tile(pool, (-(-steps * size // len(pool)), 1)), axis=1).ravel()[: steps * size]
             for pool in pools
