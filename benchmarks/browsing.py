@@ -26,6 +26,7 @@ SETTLED = """() => {
     const app = document.querySelector('[data-testid=stApp]');
     const busy = app?.dataset.testScriptState !== 'notRunning' || !document.querySelector('.ctp-notice')
         || document.querySelector('[data-stale=true], [data-testid=stSkeleton]')
+        || document.querySelector('[data-testid=stBidiComponentRegular]:not(:has([class^=ctp-]))')
         || [...document.querySelectorAll('[data-testid=stPlotlyChart]')].some(c => !c.querySelector('.main-svg'))
         || [...document.querySelectorAll('.ctp-panel')].some(c => c.near !== false && !c.querySelector('.main-svg'))
         || document.querySelector('.ctp-slider')?.ahead;
@@ -77,7 +78,7 @@ class Tab:
         self.context = browser.new_context(
             viewport={"width": size[0], "height": size[1]}, color_scheme="dark" if dark else "light"
         )
-        self.context.set_default_timeout(120_000)
+        self.context.set_default_timeout(60_000)
         self.page: Page = self.context.new_page()
         self.requests: list[str] = []
         self.errors: list[str] = []

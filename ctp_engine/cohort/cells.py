@@ -155,5 +155,5 @@ def _words(cells: pa.Array) -> pd.Categorical:
     keys = sorted(spelling)
     position = {key: code for code, key in enumerate(keys)}
     merged = np.array([*(position[level_key(word)] for word in words), -1])
-    levels: list[Any] = [spelling[key] for key in keys]
+    levels: pd.Index[Any] = pd.Index([spelling[key] for key in keys])
     return pd.Categorical.from_codes(merged[codes], levels)

@@ -66,7 +66,7 @@ class Support:
         return (2 * inputs[..., : len(self.family)] - low - high).abs() / (high - low)
 
     def confined(self, usual: Tensor, change: Tensor) -> Tensor:
-        """A change of the features' `usual` states that levels off beyond the cohort's range, where no data guide it."""
+        """A change of the features' `usual` states that levels off beyond the cohort's range."""
         low, high = (end - usual for end in self.ends[:, : len(self.family)])
         within = change.clamp(low.clamp(max=0), high.clamp(min=0))
         return within + (change - within).tanh()

@@ -11,7 +11,7 @@ from ..charting import TREATED, Spec, axis, band, line, spec
 from .links import NOT_SIMULATED, Link, label, links_of
 
 STRENGTH = "Strength is how far a cause changes its effect's pace, on one scale for all links."
-VOTES = "Each vote is a separate fit to resampled patients."
+VOTES = "Each vote comes from a refit to resampled patients."
 ROLES = {
     "feature": "Measured at visits.",
     "static": "Describes the patient, so it has no causes.",

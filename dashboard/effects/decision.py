@@ -202,7 +202,7 @@ def _course(decision: Decision) -> Spec:
     given = times[:-1][decision.given[decision.shown][:-1] == 1].tolist()
     traces = [
         past
-        | {"uid": "visit", "mode": "lines+markers", "marker": {"size": 7}, "line": {"color": UNTREATED, "width": 1}},
+        | {"uid": "visit", "mode": "lines+markers", "marker": {"size": 7, "color": INK}, "line": {"color": UNTREATED, "width": 1}},
         {"x": given, "y": [0.03] * len(given), "yaxis": "y2", "mode": "markers", "uid": "given", "hoverinfo": "skip"}
         | {"marker": {"color": CONTRAST, "size": 8}},
     ]
@@ -232,7 +232,7 @@ def _course(decision: Decision) -> Spec:
         250,
         margin={"l": 42, "r": 8, "t": 18, "b": 40},
         showlegend=False,
-        xaxis=_across(decision, end),
+        xaxis=_across(decision, end) | {"anchor": "y2"},
         yaxis=axis(domain=[0.09, 1], nticks=6),
         yaxis2=axis(domain=[0, 0.08], range=[-1, 1], visible=False),
         shapes=[moment | {"line": {"color": UNTREATED, "width": 0.7}, "label": label}],

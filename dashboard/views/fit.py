@@ -95,7 +95,7 @@ def _buttons(plan: Plan) -> None:
             return
         title = PurePath(plan.upload.name).stem + (", quick look" if effort < 1 else "")
         options = {"knowledge": dict(plan.settings.knowledge), "feedback": links.feedback(), "effort": effort}
-        watching.jobs().append(Job(title, plan.cohort, **options))
+        watching.jobs().append(Job(title, plan.cohort, "ctp", **options))
 
     st.download_button(
         "Save the settings",

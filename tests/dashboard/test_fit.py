@@ -16,7 +16,7 @@ from dashboard.intake.watching import time_left
 
 pytestmark = pytest.mark.browser
 BOLD, LINK = "<b>x</b>", "[a](b)"
-FIT = 600_000  # milliseconds, for a machine under load
+FIT = 240_000  # milliseconds, for a machine under load
 
 
 @pytest.fixture(scope="module")

@@ -32,7 +32,7 @@ def type_into(tab, row, column, text, then="Enter"):
 
 
 def saved(tab):
-    return pd.read_csv(io.BytesIO(tab.download("Save as CSV")), dtype={"patient": str}, float_precision="round_trip")
+    return pd.read_csv(io.BytesIO(tab.download("Save as CSV")), dtype={"patient": str})
 
 
 def test_uploaded_patients_are_reviewed_and_then_asked_about(tab, visit, server_log):

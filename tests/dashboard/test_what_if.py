@@ -107,7 +107,7 @@ def test_the_searches_lead_to_a_value_that_reaches_the_target(visit):
 def test_the_exports_hold_the_answer_and_the_report_fits_one_page(visit):
     tab = visit().click("Export")
     model, patient, _, do, _ = asked(tab)
-    numbers = pd.read_csv(io.BytesIO(tab.download("Numbers as CSV")), float_precision="round_trip")
+    numbers = pd.read_csv(io.BytesIO(tab.download("Numbers as CSV")))
     effect = model.effect(patient, numbers["time"].unique().clip(min=patient.times[0]), do).to_frame()
     np.testing.assert_allclose(numbers["effect_mean"], effect["mean"], atol=0.01)
 
