@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from playwright.sync_api import Browser, Page, sync_playwright
+from playwright.sync_api import Browser, Page, expect, sync_playwright
 
 ROOT = Path(__file__).resolve().parent.parent
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -110,6 +110,31 @@ class Tab:
         field = self.page.get_by_label(label).and_(self.page.locator("input:not([type=range])")).first
         field.fill(str(value))
         field.press("Enter")
+        return self.settle()
+
+    def type_into(self, row: int, column: int, text: str, confirm: bool = True) -> "Tab":
+        """Fill a cell of the page's grid, which is a canvas: click the first row, and go on with the keyboard."""
+        canvas, chosen = (
+            self.page.get_by_test_id("data-grid-canvas"),
+            self.page.locator("canvas td[aria-selected=true]"),
+        )
+        editor = self.page.locator(".gdg-input")
+        for _ in range(20):  # the grid drops what is pressed while it is busy
+            if editor.count():
+                self.page.keyboard.press("Escape")
+            elif not chosen.count():
+                canvas.click(position={"x": 70, "y": 52}, force=True)
+            elif (at := tuple(map(int, re.findall(r"\d+", chosen.get_attribute("id") or "")))) != (column, row):
+                across = "ArrowRight" if at[0] < column else "ArrowLeft"
+                canvas.press(across if at[0] != column else "ArrowDown" if at[1] < row else "ArrowUp")
+            else:
+                break
+            self.page.wait_for_timeout(300)
+        canvas.press("Enter")
+        editor.fill(text)
+        if confirm:
+            editor.press("Enter")
+            expect(self.page.get_by_test_id(f"glide-cell-{column}-{row}")).to_have_text(text)
         return self.settle()
 
     def click(self, text: str) -> "Tab":

@@ -36,16 +36,14 @@ _SIMULATED = {
     "width_per_error": "Width per error",
     "range_coverage": "Range coverage",
     "leak": "Leak",
-    "fit_seconds": "Fit, s",
 }
 _MEASURED = {
     "rmse_vs_last_value": "RMSE over the last value's",
     "range_coverage": "Range coverage",
     "trial_effect": "Trial effect",
     "true_effect": "True effect",
-    "fit_seconds": "Fit, s",
 }
-_EFFECTS = {"pehe_vs_constant": "√PEHE over a constant's", "ate_error": "ATE error", "fit_seconds": "Fit, s"}
+_EFFECTS = {"pehe_vs_constant": "√PEHE over a constant's", "ate_error": "ATE error"}
 TABLES = {
     "shared": (["cascade24", "cascade8", "loop6", "hao-diverse", "unrelated6"], _SIMULATED),
     "real": (["pbcseq", "paquid", "prednisone"], _MEASURED),

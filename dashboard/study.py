@@ -74,8 +74,8 @@ def select_study(key: str, kind: Kind = "ctp") -> None:
 
 
 def select_patient(study: Study, patient: str) -> None:
-    """Make a patient the chosen one. Call it before `choose_patient`, from a callback or from another page."""
-    st.session_state[f"patient-{study.key}"] = patient
+    """Make a patient the chosen one from the next `choose_patient` on."""
+    st.session_state[f"next-patient-{study.key}"] = patient
 
 
 def choose_study(kind: Kind = "ctp") -> Study:
@@ -100,7 +100,7 @@ def choose_patient(study: Study, default: str | None = None) -> str:
     assert study.patients is not None
     everyone = study.patients.patients
     widget = f"patient-{study.key}"
-    current = st.session_state.get(widget) or default or everyone[0]
+    current = st.session_state.pop(f"next-{widget}", None) or st.session_state.get(widget) or default or everyone[0]
     st.session_state[widget] = current
     listed = list(everyone[:LISTED_PATIENTS])
     patient = st.sidebar.selectbox(

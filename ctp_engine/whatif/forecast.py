@@ -26,7 +26,7 @@ class Courses:
     strayed: Tensor
 
 
-@torch.no_grad()
+@torch.inference_mode()
 def forecast(
     ensemble: Ensemble, histories: Histories, times: Array, plan: Plan, solver: Solver = "rk4"
 ) -> tuple[Courses, Courses]:

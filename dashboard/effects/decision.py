@@ -202,7 +202,12 @@ def _course(decision: Decision) -> Spec:
     given = times[:-1][decision.given[decision.shown][:-1] == 1].tolist()
     traces = [
         past
-        | {"uid": "visit", "mode": "lines+markers", "marker": {"size": 7, "color": INK}, "line": {"color": UNTREATED, "width": 1}},
+        | {
+            "uid": "visit",
+            "mode": "lines+markers",
+            "marker": {"size": 7, "color": INK},
+            "line": {"color": UNTREATED, "width": 1},
+        },
         {"x": given, "y": [0.03] * len(given), "yaxis": "y2", "mode": "markers", "uid": "given", "hoverinfo": "skip"}
         | {"marker": {"color": CONTRAST, "size": 8}},
     ]

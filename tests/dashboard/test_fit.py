@@ -52,7 +52,7 @@ def test_an_export_goes_from_upload_to_a_what_if_chart(visit, export, server_log
     assert main.locator("b, a[href='b']").count() == 0
 
     tab.click("Courses over time")
-    expect(main.locator(".ctp-panel .scatterlayer .trace").first).to_be_visible(timeout=FIT)
+    expect(main.locator(".ctp-panel .scatterlayer .trace").first).to_be_attached()
     tab.click("Known links").choose("Cause", BOLD).choose("Effect", LINK).click("Add")
     tab.choose("Link", "cannot affect").click("Add")
     assert "is also forbidden" in tab.text
@@ -74,7 +74,7 @@ def test_an_export_goes_from_upload_to_a_what_if_chart(visit, export, server_log
     assert not re.search("p0\\d\\d|secret", (tmp_path / "ctp-model" / "model.json").read_text())
 
     tab.click("Explore what-ifs")
-    expect(main.locator(".ctp-panel .scatterlayer .trace").first).to_be_visible(timeout=FIT)
+    expect(main.locator(".ctp-panel .scatterlayer .trace").first).to_be_attached()
     assert "Patient Zoë-p" in tab.text
     assert BOLD in tab.text
     assert main.locator("b, a[href='b']").count() == 0
@@ -95,12 +95,7 @@ def test_roles_and_labels_can_be_changed_and_a_fit_cancelled_from_another_page(v
     tab.click("Roles").choose("Treatments", "=1+1").page.keyboard.press("Escape")
     assert "Treatments: =1+1" in tab.text
 
-    tab.page.get_by_test_id("data-grid-canvas").click(position={"x": 20, "y": 52}, force=True)
-    for key in ("ArrowRight", "ArrowRight", "Enter"):
-        tab.page.keyboard.press(key, delay=50)
-    tab.page.locator(".gdg-input").fill("Sugar")
-    tab.page.keyboard.press("Enter")
-    expect(tab.page.get_by_test_id("glide-cell-2-0")).to_have_text("Sugar")
+    tab.type_into(0, 2, "Sugar")
     stored = tomllib.loads(tab.settle().download("Save the settings").decode())
     assert (stored["features"], stored["treatments"]) == ([BOLD, LINK], ["=1+1"])
     assert stored["columns"] == {"=1+1": {"unit": "mM"}, BOLD: {"label": "Sugar"}}

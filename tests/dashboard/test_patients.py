@@ -4,7 +4,6 @@ import io
 
 import pandas as pd
 import pytest
-from playwright.sync_api import expect
 
 import ctp_engine as ctp
 
@@ -14,21 +13,6 @@ pytestmark = pytest.mark.browser
 @pytest.fixture
 def tab(visit):
     return visit("patients").choose("Model", ctp.load("pbc").card["source"]["title"])
-
-
-def type_into(tab, row, column, text, then="Enter"):
-    """The grid is a canvas: click its first cell, and go on from there with the keyboard."""
-    keyboard = tab.page.keyboard
-    tab.page.get_by_test_id("data-grid-canvas").click(position={"x": 70, "y": 52}, force=True)
-    keyboard.press("Escape")
-    tab.page.get_by_test_id("data-grid-canvas").click(position={"x": 70, "y": 52}, force=True)
-    for key in ["ArrowDown"] * row + ["ArrowRight"] * column + ["Enter"]:
-        keyboard.press(key, delay=50)
-    tab.page.locator(".gdg-input").fill(text)
-    if then:
-        keyboard.press(then)
-        expect(tab.page.get_by_test_id(f"glide-cell-{column + 1}-{row}")).to_have_text(text)
-        tab.settle()
 
 
 def saved(tab):
@@ -50,15 +34,15 @@ def test_uploaded_patients_are_reviewed_and_then_asked_about(tab, visit, server_
 
 def test_a_patient_is_typed_kept_over_a_reload_and_corrected(tab):
     tab.click("Type a patient")
-    type_into(tab, 0, 2, "3,4")
+    tab.type_into(0, 3, "3,4")
     assert "Row 1 has no time" in tab.text
-    type_into(tab, 0, 0, "0")
+    tab.type_into(0, 1, "0")
     tab.click("Upload a table").click("Type a patient").type("Patient id", "=1+1")
     assert saved(tab)[["patient", "years", "albumin"]].to_numpy().tolist() == [["'=1+1", 0, 3.4]]
     assert "Patient =1+1" in tab.click("Ask about this patient").text
 
     tab.open("patients").click("Edit a patient")
-    type_into(tab, 0, 2, "2.9", then=None)  # straight from the open cell to the button
+    tab.type_into(0, 3, "2.9", confirm=False)  # straight from the open cell to the button
     tab.click("Ask about this patient").go("Your patients").click("Edit a patient")
     assert saved(tab)["albumin"].tolist() == [2.9]
 
@@ -68,7 +52,7 @@ def test_editing_a_demo_patient_changes_one_cell_of_a_copy(tab):
     before = saved(tab)
     original = ctp.demo_patients("pbc").select(before["patient"][0]).to_frame()
     assert before["years"].tolist() == original["time"].tolist()
-    type_into(tab, 0, 2, "1.23")
+    tab.type_into(0, 3, "1.23")
     tab.click("Ask about this patient").go("Your patients").click("Edit a patient")
     pd.testing.assert_frame_equal(saved(tab), before.assign(albumin=[1.23, *before["albumin"][1:]]))
     tab.choose("Model", ctp.load("pbc").card["source"]["title"])
