@@ -76,5 +76,6 @@ def planted_model(planted):
 
 @pytest.fixture(scope="session")
 def newcomers(planted):
-    """Six patients whom `planted_model` has not seen. The last visit of each is before year 3.7."""
-    return planted(6, 1, visits=4)
+    """Six patients whom `planted_model` has not seen, with three or four visits before year 3.7."""
+    cohort = planted(6, 1, visits=4)
+    return cohort.take(~np.isin(np.arange(24), [15, 23]))

@@ -6,6 +6,7 @@ import pandas as pd
 from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.cohort.reading import read_cohort
 from ctp_engine.cohort.schema import Schema
+from ctp_engine.cohort.words import quoted
 from ctp_engine.errors import InputError
 
 
@@ -28,6 +29,8 @@ def read_typed(schema: Schema, patient: str, cells: pd.DataFrame) -> Cohort:
     filled = cells.ne("").any(axis=1).to_numpy()
     if len(timeless := np.flatnonzero(filled & cells["time"].eq(""))):
         raise InputError(f"Row {timeless[0] + 1} has no time. Give the time of that visit, or empty the row.")
+    if len(wordy := np.flatnonzero(filled & ~cells["time"].str.contains(r"\d"))):  # in a file, that is a row of units
+        raise InputError(f"The time {quoted([cells['time'].iloc[wordy[0]]])} in row {wordy[0] + 1} is not a number.")
     if not cells.reindex(columns=list(schema.features), fill_value="").ne("").any(axis=None):
         raise InputError("Nothing has been measured yet. Give the time of a visit and at least one value.")
     columns = [name for name in cells.columns if name != "time"]

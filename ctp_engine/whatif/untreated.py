@@ -78,7 +78,7 @@ def untreated_course(ensemble: Ensemble, histories: Histories, until: Array, sol
 
     # A member with other dynamics would have read the same visits as another offset. To first order, that offset
     # makes up the member's difference from the identified model, as far as the visits pin the offset down.
-    now, outside_now = states[:, :, -1], outside[:, -1].expand(members, -1, -1)
+    now, outside_now = states[:, :, -1], circumstances.at(times[:, -1:])[:, 0].expand(members, -1, -1)
     centre, typical = ensemble.centre.field, now.mean(0, keepdim=True)
     plain = Patient(typical.new_zeros(()), typical.new_ones(()))
     difference = field(typical.expand_as(now), plain, outside_now) - centre(typical, plain, outside_now[:1])

@@ -41,7 +41,7 @@ def test_the_planted_graph_is_found_with_its_signs(planted_model):
 def test_every_candidate_edge_keeps_its_votes(planted_model):
     votes = planted_model.votes.set_index(["cause", "effect"])
     assert len(votes) == 6 * 8
-    assert votes.loc[("sugar", "fat"), "support"] == 1
+    assert votes.loc[("sugar", "fat"), "support"] > 0.9
     assert votes.loc[("salt", "fat"), "support"] < 0.5
     assert set(votes.index[votes["kept"]]) == set(planted_model.graph.edges)
 

@@ -46,10 +46,10 @@ def reread(frame):
     return ctp.read_cohort(frame, id="patient", time="time")
 
 
-def assert_close(model, answer, other, rows=slice(None)):
+def assert_close(model, answer, other, rows=slice(None), within=1e-3):
     sd = np.array([model.schema.columns[name].sd for name in answer.features])
     for name in NUMBERS:
-        np.testing.assert_allclose(getattr(answer, name)[rows] / sd, getattr(other, name) / sd, atol=1e-3, rtol=0)
+        np.testing.assert_allclose(getattr(answer, name)[rows] / sd, getattr(other, name) / sd, atol=within, rtol=0)
 
 
 @settings(max_examples=25)
@@ -103,7 +103,8 @@ def test_an_answer_ignores_other_patients_times_ids_and_order(planted_model, new
 def test_a_sweep_answers_as_its_scenarios_do_alone(planted_model, newcomers):
     cases = [ctp.Hold("sugar", 80, 1.3, 3.3), ctp.Hold("drug", 10, 2.1), None, ctp.Shift("fat", 0.5, 3.9)]
     for do, answer in zip(cases, planted_model.sweep(newcomers, TIMES, cases).treated, strict=True):
-        assert_close(planted_model, answer, planted_model.predict(newcomers, TIMES, do))
+        # In a sweep, each scenario's steps are also split where another one starts or ends.
+        assert_close(planted_model, answer, planted_model.predict(newcomers, TIMES, do), within=3e-3)
 
 
 @pytest.mark.gpu
