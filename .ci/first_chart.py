@@ -2,11 +2,11 @@
 
 import sys
 
-from benchmarks.browsing import chromium
-from benchmarks.speed.startup import CHART, app, cold_start
+from benchmarks.browsing import Tab, app, chromium, serving
 
-with chromium() as browser, cold_start(browser, app(sys.argv[1:]), CHART) as tab:
-    tab.settle()
+with chromium() as browser, serving(app(program=sys.argv[1:])) as url:
+    tab = Tab(browser, url).open()
+    assert tab.page.locator(".ctp-panel .main-svg").count(), tab.text
     assert not tab.errors, tab.errors
     assert not tab.page.get_by_test_id("stException").count(), tab.text
 print("ctp app shows its first chart.")

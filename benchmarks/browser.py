@@ -1,25 +1,20 @@
-"""Time the dashboard in Chromium: redraws, a cold start, and ten visitors at once.
+"""Time the dashboard in Chromium: redraws, and ten visitors at once.
 
 python -m benchmarks.browser                      # alzheimer, pbc and mm50; writes the tables in docs/guide.md
 python -m benchmarks.browser --models pbc         # prints only
 """
 
 import argparse
-import subprocess
-import sys
-import tempfile
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from statistics import median
 from urllib.parse import urlencode
 
 from playwright.sync_api import Browser
 
 import ctp_engine as ctp
-from benchmarks.browsing import ROOT, Tab, chromium, is_rounded, serving
-from benchmarks.pages import hardware, markdown, publish
+from benchmarks.browsing import Tab, chromium, is_rounded, serving
+from benchmarks.pages import ROOT, hardware, markdown, publish
 from dashboard.scenario import link
 from dashboard.scenario.case import Case
 from dashboard.scenario.opening import opening_question
@@ -36,7 +31,6 @@ STOPWATCH = """() => {
             requestAnimationFrame(() => (window.drawn = performance.now()));
     }).observe(document.body, {subtree: true, childList: true, attributeFilter: ['d']});
 }"""
-FIRST_CHART = ".ctp-panel .main-svg"
 
 
 def acts(tab: Tab, name: str, turn: int) -> Iterator[tuple[str, Callable[[], object]]]:
@@ -123,43 +117,19 @@ def crowd(browser: Browser, url: str, name: str = OPENING_MODEL, visitors: int =
     return right, waits
 
 
-def cold_start(browser: Browser, log: Path) -> float:
-    """Seconds from starting the server to the first chart."""
-    began = time.perf_counter()
-    with serving(log) as url:
-        tab = Tab(browser, url)
-        tab.page.goto(url, wait_until="commit")
-        tab.page.locator(FIRST_CHART).first.wait_for()
-        seconds = time.perf_counter() - began
-    tab.context.close()
-    return seconds
-
-
-def bare_start() -> float:
-    """Seconds that importing PyTorch and Streamlit takes, with no page served or drawn."""
-    began = time.perf_counter()
-    subprocess.run([sys.executable, "-c", "import os, torch, streamlit.web.cli; os._exit(0)"], check=True)
-    return time.perf_counter() - began
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--models", nargs="+", default=MODELS, metavar="NAME", help="bundled models")
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, chromium() as browser:
-        log = Path(folder, "log")
-        starts = [(cold_start(browser, log), bare_start()) for _ in range(3)]
-        with serving(log) as url:
-            timed = {name: redraws(browser, url, name, args.rounds) for name in args.models}
-            right, waits = crowd(browser, url)
+    with chromium() as browser, serving() as url:
+        timed = {name: redraws(browser, url, name, args.rounds) for name in args.models}
+        right, waits = crowd(browser, url)
     titles = {name: f"`{name}`, {len(ctp.load(name).schema.features)} features" for name in timed}
     rows = [{"Milliseconds": act} | {titles[n]: f"{timed[n][act]:.0f}" for n in timed} for act in timed[args.models[0]]]
-    cold, bare = (median(each) for each in zip(*starts, strict=True))
     text = (
         f"{markdown(rows)}\n\n"
-        f"A cold start shows its first chart after {cold:.1f} s; importing PyTorch and Streamlit alone takes "
-        f"{bare:.1f} s.\nWhen {VISITORS} visitors change a control at once, {right} get the engine's answer for their "
+        f"When {VISITORS} visitors change a control at once, {right} get the engine's answer for their "
         f"own patient, the slowest after {max(waits) / 1000:.1f} s.\n"
         f"Medians of {args.rounds} rounds, with the server and the browser sharing {hardware()}."
     )

@@ -1,18 +1,21 @@
 """Drive the dashboard in a real browser, for the tests, the benchmark and the docs' screenshots."""
 
+import os
 import re
 import shutil
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from playwright.sync_api import Browser, Page, expect, sync_playwright
 
-ROOT = Path(__file__).resolve().parent.parent
+Server = Callable[[int], Sequence[str]]  # the command that serves on a port
+
+CTP = (sys.executable, "-u", "-m", "ctp_engine")
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 QUIET = [
     "--disable-background-networking",
@@ -35,24 +38,32 @@ SETTLED = """() => {
 }"""
 
 
+def app(*options: str, program: Sequence[str] = CTP) -> Server:
+    return lambda port: [*program, "app", "--no-browser", "--port", str(port), *options]
+
+
 @contextmanager
-def serving(log: Path, **options: str) -> Iterator[str]:
-    """Run the dashboard as `ctp app` does, on a free port, and give its address. `options` go to `launch`."""
+def serving(server: Server | None = None, log: Path = Path(os.devnull)) -> Iterator[str]:
+    """Start a server, by default `ctp app`, on a free port, and give its address once it listens."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    code = f"from dashboard.launch import launch; launch(port={port}, browser=False, **{options!r})"
+        address = probe.getsockname()
     with log.open("w") as output:
-        server = subprocess.Popen([sys.executable, "-u", "-c", code], cwd=ROOT, stdout=output, stderr=output)
+        process = subprocess.Popen((server or app())(address[1]), stdout=output, stderr=output)
     try:
-        while f":{port}" not in log.read_text():
-            if server.poll() is not None:
+        while not _listens(address):
+            if process.poll() is not None:
                 raise RuntimeError(f"The dashboard did not start:\n{log.read_text()}")
             time.sleep(0.02)
-        yield f"http://127.0.0.1:{port}"
+        yield "http://{}:{}".format(*address)
     finally:
-        server.kill()
-        server.wait()
+        process.kill()
+        process.wait()
+
+
+def _listens(address: tuple[str, int]) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(address) == 0
 
 
 @contextmanager

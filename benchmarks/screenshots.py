@@ -1,9 +1,7 @@
 """Take the docs' screenshots: `python -m benchmarks.screenshots` writes docs/images/."""
 
-import tempfile
-from pathlib import Path
-
-from benchmarks.browsing import ROOT, Tab, chromium, serving
+from benchmarks.browsing import Tab, chromium, serving
+from benchmarks.pages import ROOT
 
 IMAGES = ROOT / "docs" / "images"
 
@@ -16,7 +14,7 @@ def save(tab: Tab, name: str) -> None:
 
 def main() -> None:
     IMAGES.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory() as folder, serving(Path(folder, "log")) as url, chromium() as browser:
+    with serving() as url, chromium() as browser:
         tab = Tab(browser, url, size=(1366, 790)).open()
         save(tab, "what-if")
         save(tab.click("Reach a target"), "target")

@@ -8,15 +8,9 @@ python -m benchmarks.dsw real visits.csv.gz
 import argparse
 from pathlib import Path
 
-import pandas as pd
-
 from benchmarks.dsw.coverage import coverage
 from benchmarks.dsw.real import real_pairs
-
-
-def markdown(table: pd.DataFrame) -> str:
-    rows: list[list[str]] = [list(table.columns), ["---"] * table.shape[1], *table.to_numpy().tolist()]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows) + "\n"
+from benchmarks.pages import markdown
 
 
 def main() -> None:
@@ -34,11 +28,12 @@ def main() -> None:
     if args.table == "simulated":
         from benchmarks.dsw.simulated import compare
 
-        print(markdown(compare(args.patients, args.seeds)))
+        table = compare(args.patients, args.seeds)
     elif args.table == "coverage":
-        print(markdown(coverage(args.patients, args.cohorts, args.gamma)))
+        table = coverage(args.patients, args.cohorts, args.gamma)
     else:
-        print(markdown(real_pairs(args.visits)))
+        table = real_pairs(args.visits)
+    print(markdown([dict(zip(table.columns, row, strict=True)) for row in table.to_numpy()]))
 
 
 if __name__ == "__main__":

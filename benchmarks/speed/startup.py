@@ -1,24 +1,18 @@
 """How long the `ctp` command takes to start, against the libraries that it cannot do without. Wall-clock times."""
 
-import socket
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 from playwright.sync_api import Browser
 
-from benchmarks.browsing import Tab, chromium
+from benchmarks.browsing import CTP, Server, Tab, app, chromium, serving
 from benchmarks.speed.clock import Bench, Row, duration
 from dashboard.launch import flags
-
-CTP = [sys.executable, "-m", "ctp_engine"]
-CHART = ".main-svg"
-Server = Callable[[int], Sequence[str]]  # the command that serves on a port
 
 
 def startup(bench: Bench) -> Iterator[Row]:
@@ -38,43 +32,23 @@ def startup(bench: Bench) -> Iterator[Row]:
         def streamlit(port: int) -> list[str]:
             return [sys.executable, "-m", "streamlit", "run", str(bare), *flags(port, browser=False)]
 
-        ours, theirs = partial(_wait, browser, app(CTP), CHART), partial(_wait, browser, streamlit, "code")
+        ours, theirs = (
+            partial(_wait, browser, app(), ".ctp-panel .main-svg"),
+            partial(_wait, browser, streamlit, "code"),
+        )
         yield row("`ctp app`, to its first chart", ours, "A one-line Streamlit page that imports torch", theirs)
 
 
-def app(program: Sequence[str]) -> Server:
-    return lambda port: [*program, "app", "--no-browser", "--port", str(port)]
-
-
-@contextmanager
-def cold_start(browser: Browser, server: Server, shown: str) -> Iterator[Tab]:
-    """Start a server on a free port, and give a tab on it as soon as the selector `shown` appears."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        address = probe.getsockname()
-    process = subprocess.Popen(server(address[1]), stdout=subprocess.DEVNULL)
-    try:
-        tab, deadline = Tab(browser, "http://{}:{}".format(*address)), time.monotonic() + 120
-        while True:
-            with socket.socket() as probe:
-                if probe.connect_ex(address) == 0:
-                    break
-            if process.poll() is not None or time.monotonic() > deadline:
-                raise RuntimeError("The server did not start.")
-            time.sleep(0.02)
-        tab.page.goto(tab.url)
-        tab.page.locator(shown).first.wait_for()
-        yield tab
-        tab.context.close()
-    finally:
-        process.kill()
-        process.wait()
-
-
 def _wait(browser: Browser, server: Server, shown: str) -> float:
+    """Seconds from starting a server until the selector `shown` appears."""
     began = time.perf_counter()
-    with cold_start(browser, server, shown):
-        return time.perf_counter() - began
+    with serving(server) as url:
+        tab = Tab(browser, url)
+        tab.page.goto(url)
+        tab.page.locator(shown).first.wait_for()
+        seconds = time.perf_counter() - began
+    tab.context.close()
+    return seconds
 
 
 def _run(*command: str) -> float:

@@ -20,7 +20,7 @@ def server_log(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def server(browser, server_log):
-    with browsing.serving(server_log) as url:
+    with browsing.serving(log=server_log) as url:
         yield url
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import ctp_engine as ctp
 from benchmarks.browser import crowd
-from benchmarks.browsing import is_rounded
+from benchmarks.browsing import app, is_rounded, serving
 
 pytestmark = pytest.mark.browser
 TRACE = "([name, uid]) => document.querySelector(`[data-name=${name}] .js-plotly-plot`).data.find(t => t.uid == uid)"
@@ -120,3 +120,15 @@ def test_the_exports_hold_the_answer_and_the_report_fits_one_page(visit):
 
 def test_visitors_at_once_each_get_their_own_answer(browser, server):
     assert crowd(browser, server, visitors=3)[0] == 3
+
+
+def test_an_own_model_opens_on_its_patients_who_stay_out_of_the_address(
+    visit, planted_model, newcomers, tmp_path
+):
+    planted_model.save(tmp_path / "mine")
+    newcomers.to_frame().to_csv(tmp_path / "visits.csv", index=False)
+    with serving(app("--model", str(tmp_path / "mine"), "--patients", str(tmp_path / "visits.csv"))) as url:
+        tab = visit(url=url)
+        assert "Patient p00" in tab.text
+        assert "Switching drug to" in tab.choose("Treat", "drug").text
+        assert tab.page.url == f"{url}/"

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 
 import ctp_engine as ctp
 from ctp_engine.dsw.network import WINDOW
@@ -87,7 +86,6 @@ def test_a_saved_model_gives_the_same_answers_and_holds_no_patient(model, read, 
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 def test_cpu_and_gpu_agree(model, read, table, tmp_path):
     model.save(tmp_path / "m")
     cpu, gpu = (ctp.load(tmp_path / "m", device).estimate(read(table))[NUMBERS] for device in ("cpu", "cuda"))
