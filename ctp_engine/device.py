@@ -1,8 +1,13 @@
 """Where the tensors live."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from ctp_engine.errors import InputError
+
+_WIDE = 18  # features, from which a second thread speeds a fit up
 
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
@@ -20,3 +25,15 @@ def choose_device(name: str | torch.device = "auto") -> torch.device:
             f"The device '{device}' was asked for, but PyTorch finds {found} CUDA GPUs here. Use 'auto' or 'cpu'."
         )
     return device
+
+
+@contextmanager
+def threads_for(features: int) -> Iterator[None]:
+    """One thread while a narrow table is fitted. Its tensors are too small to share, and on a busy machine threads
+    that wait for one another make the fit several times slower."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(before if features >= _WIDE else 1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

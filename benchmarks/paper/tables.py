@@ -85,7 +85,10 @@ def _cell(values: Sequence[float], published: float | None) -> str:
     if values:
         mean, sd = pd.Series(values).mean(), pd.Series(values).std()
         digits = 4 if 0 < abs(mean) < 0.01 else 3 if 0 < abs(mean) < 0.1 else 2
-        parts.append(f"{mean:.{digits}f}" + (f" ± {sd:.{digits}f}" if len(values) > 1 else ""))
+        parts.append(
+            ("< 0.0001" if 0 < mean < 1e-4 else f"{mean:.{digits}f}")
+            + (f" ± {sd:.{digits}f}" if len(values) > 1 else "")
+        )
     if published is not None:
         parts.append(f"({published:.2f})")
     return " ".join(parts)

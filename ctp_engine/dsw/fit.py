@@ -10,7 +10,7 @@ import torch
 from ctp_engine import __version__
 from ctp_engine.arguments import check_fit_arguments
 from ctp_engine.cohort.cohort import Cohort
-from ctp_engine.device import choose_device
+from ctp_engine.device import choose_device, threads_for
 from ctp_engine.dsw.checks import run_checks, validate
 from ctp_engine.dsw.encoding import Encoding
 from ctp_engine.dsw.model import EffectModel
@@ -44,7 +44,7 @@ def fit_effects(
     check_fit_arguments(cohort, seed, members, effort, fewest_members=2)
     seed, members, chosen, settings = int(seed), int(members), choose_device(device), settings or EffectSettings()
     question, schema = pose(cohort, treatment, outcome, horizon)
-    with reporting(progress) as report:
+    with reporting(progress) as report, threads_for(len(schema.features)):
         report(0.0, "Reading the histories")
         encoding, random = Encoding.fit(cohort, schema, question), np.random.default_rng(seed)
         histories, folds = encoding.histories(cohort, chosen), Folds.draw(len(cohort.patients), members, random)

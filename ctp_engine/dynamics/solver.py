@@ -55,11 +55,8 @@ class Path:
             part.flatten(-3, -2).index_select(-2, index.flatten()).unflatten(-2, step.shape)
             for part in (self.begin, self.end, self.bend)
         )
-        return parabola(begin, end, bend, share[..., None].to(begin.dtype))
-
-
-def parabola(begin: Tensor, end: Tensor, bend: Tensor, share: Tensor | float) -> Tensor:
-    return begin + share * (end - begin + (1 - share) * bend)
+        share = share[..., None].to(begin.dtype)
+        return begin.lerp_(end.addcmul_(bend, 1 - share), share)  # in place, since these are the largest tensors
 
 
 def locate(knots: Tensor, times: Tensor) -> tuple[Tensor, Tensor]:

@@ -14,7 +14,7 @@ from ctp_engine.arguments import check_fit_arguments
 from ctp_engine.card import LEVELS, evaluate
 from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.cohort.schema import Schema, require_enough
-from ctp_engine.device import choose_device
+from ctp_engine.device import choose_device, threads_for
 from ctp_engine.dynamics.histories import Histories, Indices
 from ctp_engine.dynamics.layout import Layout
 from ctp_engine.dynamics.network import Network
@@ -74,7 +74,7 @@ def fit(
         """Large cohorts can resolve more, but need no more passes over the data."""
         return math.ceil(usual * effort * min(max(len(learning) / 1000, 1.0) ** 0.25, 2.0))
 
-    with reporting(progress) as report:
+    with reporting(progress) as report, threads_for(len(layout.features)):
         stages = Stages(report)
         trainer = Trainer(
             sample, checked, rng, torch.Generator(place).manual_seed(seed), settings.likelihood, stages.tick

@@ -29,7 +29,9 @@ class Sample:
 
     @classmethod
     def of(cls, histories: Histories, device: torch.device) -> "Sample":
-        windows, patient = histories.windows(WINDOW)
+        # Where long histories are rare, they are cut to the others' length, or every step would wait for them.
+        short = histories.length[histories.length <= WINDOW]
+        windows, patient = histories.windows(max(short.max(), 8) if len(short) >= 0.9 * len(histories) else WINDOW)
         return cls(windows.on(device), patient)
 
     def __len__(self) -> int:

@@ -1,0 +1,29 @@
+import pandas as pd
+import pytest
+import torch
+
+import ctp_engine as ctp
+from ctp_engine.dynamics.histories import Histories
+from ctp_engine.learning.training import Sample
+
+
+def test_one_long_history_is_kept_whole_in_pieces_no_longer_than_the_others(planted, planted_model):
+    long = planted(1, 2, visits=200).to_frame().assign(patient="long")
+    cohort = ctp.read_cohort(pd.concat([planted(20, 1, visits=9).to_frame(), long]))
+    windows = Sample.of(Histories.of(cohort, planted_model.ensemble.layout), torch.device("cpu")).batches.histories
+    assert (windows.length.max(), windows.length.sum()) == (9, 20 * 9 + 200)
+
+
+def test_a_narrow_fit_takes_one_thread_and_gives_the_others_back(planted):
+    during = []
+
+    def cancel(*_):
+        during.append(torch.get_num_threads())
+        raise ctp.Cancelled
+
+    torch.set_num_threads(2)
+    with pytest.raises(ctp.Cancelled):
+        ctp.fit(planted(20, 0), progress=cancel)
+    after = torch.get_num_threads()
+    torch.set_num_threads(1)
+    assert (during, after) == ([1], 2)
