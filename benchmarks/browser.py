@@ -41,7 +41,7 @@ def acts(tab: Tab, name: str, turn: int) -> Iterator[tuple[str, Callable[[], obj
     patient = [each for each in study.patients.patients if each != question.patient][turn]
     slider = page.locator(".ctp-slider [type=range]")
     yield "Another patient", lambda: tab.choose("Patient", patient)
-    yield "Slider: curves follow", lambda: _drag(tab, 0.3 + 0.3 * (turn % 2))
+    yield "Slider: curves follow", lambda: _drag(tab)
     yield "Slider: released", lambda: page.mouse.up()
     slider.blur()
     yield "Another look-ahead", lambda: tab.type("Look ahead", f"{question.ahead * (0.9 - turn / 50):.3g}")
@@ -60,9 +60,10 @@ def acts(tab: Tab, name: str, turn: int) -> Iterator[tuple[str, Callable[[], obj
     yield "Open the What-if page", lambda: tab.go("What if")
 
 
-def _drag(tab: Tab, share: float) -> None:
+def _drag(tab: Tab) -> None:
     """Press the slider somewhere else, and keep the button down."""
-    box = tab.page.locator(".ctp-slider [type=range]").bounding_box()
+    slider = tab.page.locator(".ctp-slider [type=range]")
+    box, share = slider.bounding_box(), slider.evaluate("range => (range.value / range.max < 0.45 ? 0.65 : 0.25)")
     assert box is not None
     tab.page.mouse.move(box["x"] + share * box["width"], box["y"] + box["height"] / 2)
     tab.page.evaluate("addEventListener('pointerdown', e => (window.acted = e.timeStamp), {once: true})")
