@@ -40,9 +40,7 @@ class Terms:
 
     @property
     def change(self) -> str:
-        """An axis title."""
-        unit = verdict.change_unit(self.outcome)
-        return f"Change in {self.outcome.label}" + (f" ({unit})" if unit else "")
+        return verdict.change_title(self.outcome)
 
     def signed(self, *effects: float) -> list[str]:
         """Effects in the shown unit, all with the decimals that the first needs."""

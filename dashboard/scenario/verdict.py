@@ -24,6 +24,11 @@ def change_unit(column: Column) -> str:
     return "percentage points" if wording.is_chance(column) else column.unit
 
 
+def change_title(column: Column) -> str:
+    """For the axis along which a change is drawn."""
+    return f"Change in {column.label}" + (f" ({unit})" if (unit := change_unit(column)) else "")
+
+
 def subject(column: Column) -> str:
     return f"the chance of {column.label}" if wording.is_chance(column) else column.label
 

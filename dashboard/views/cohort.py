@@ -116,7 +116,7 @@ def _results(session: Session, table: pd.DataFrame, outcome: Column, lower: bool
         ),
     )
 
-    change = f"Change in {outcome.label}" + (f" ({unit})" if (unit := verdict.change_unit(outcome)) else "")
+    change = verdict.change_title(outcome)
     shown = table.assign(effect=table["effect"] * wording.factor(outcome))
     panels = [
         live.Panel("spread", strong("How the change is spread"), f"Histogram of: {change}", spread(shown, change))
