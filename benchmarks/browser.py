@@ -15,10 +15,11 @@ from playwright.sync_api import Browser
 import ctp_engine as ctp
 from benchmarks.browsing import Tab, chromium, is_rounded, serving
 from benchmarks.pages import ROOT, hardware, markdown, publish
+from ctp_engine.store.bundled import DEFAULT_MODEL
 from dashboard.scenario import link
-from dashboard.scenario.case import Case
 from dashboard.scenario.opening import opening_question
-from dashboard.study import OPENING_MODEL, demo_study
+from dashboard.scenario.what_if import PatientCase
+from dashboard.study import demo_study
 
 MODELS = ["alzheimer", "pbc", "mm50"]
 VISITORS = 10
@@ -90,7 +91,7 @@ def redraws(browser: Browser, url: str, name: str, rounds: int) -> dict[str, flo
     return {title: median(each) for title, each in times.items()}
 
 
-def crowd(browser: Browser, url: str, name: str = OPENING_MODEL, visitors: int = VISITORS) -> tuple[int, list[float]]:
+def crowd(browser: Browser, url: str, name: str = DEFAULT_MODEL, visitors: int = VISITORS) -> tuple[int, list[float]]:
     """Visitors, each with another patient, change the look-ahead at the same moment.
 
     Gives how many then see the engine's answer for their own patient, and each one's wait in milliseconds.
@@ -109,8 +110,8 @@ def crowd(browser: Browser, url: str, name: str = OPENING_MODEL, visitors: int =
     right, waits = 0, []
     for patient, tab in tabs.items():
         waits.append(tab.settle().page.evaluate("window.drawn - window.acted"))
-        case = Case(study, patient)
-        courses = [study.model.predict(case.seen, [case.now + ahead], do) for do in ((), case.do(question.steps))]
+        case = PatientCase(study, patient)
+        courses = [study.model.predict(case.seen, [case.now + ahead], do) for do in ((), case.do(question.treatments))]
         values = [course.mean[0, course.features.index(question.outcome)] for course in courses]
         right += f"Patient {patient}" in tab.text and is_rounded(" ".join(tab.rows(".ctp-live")[0][1:3]), values)
     for tab in tabs.values():

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from playwright.sync_api import Browser, Page, expect, sync_playwright
+from playwright.sync_api import Browser, FilePayload, Page, expect, sync_playwright
 
 Server = Callable[[int], Sequence[str]]  # the command that serves on a port
 
@@ -151,6 +151,13 @@ class Tab:
     def click(self, text: str) -> "Tab":
         """Press the button, tab, switch or choice that shows this text."""
         self.page.get_by_text(text, exact=True).filter(visible=True).first.click()
+        return self.settle()
+
+    def upload(self, name: str, content: bytes, until: str = "Reading the table") -> "Tab":
+        """Give a file to the page's uploader, and wait for the text `until`."""
+        file: FilePayload = {"name": name, "mimeType": "text/csv", "buffer": content}
+        self.page.locator("input[type=file]").set_input_files(file)
+        self.page.get_by_text(until).first.wait_for()
         return self.settle()
 
     def download(self, button: str) -> bytes:

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ctp_engine.questions.interventions import Hold
 from ctp_engine.simulators.catalogue import SYSTEMS, simulate
 from ctp_engine.simulators.simulation import Simulation, measure
-from ctp_engine.whatif.interventions import Hold
 
 UNSEEN_PATIENTS = 60
 

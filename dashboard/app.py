@@ -1,4 +1,4 @@
-"""The script that Streamlit runs on every redraw."""
+"""The script that Streamlit runs on every redraw. `ctp app` runs it under another name, to reach `launch`."""
 
 import sys
 from pathlib import Path
@@ -9,9 +9,13 @@ if HOME not in sys.path:
     sys.path.insert(0, HOME)
 
 from dashboard import warming  # noqa: E402
+from dashboard.launch import launch  # noqa: E402
 
-warming.wait()
+__all__ = ["launch"]
 
-from dashboard import shell  # noqa: E402
+if __name__ == "__main__":
+    warming.wait()
 
-shell.run()
+    from dashboard import shell
+
+    shell.run()

@@ -3,20 +3,11 @@
 from collections.abc import Iterable, Sequence
 
 import streamlit as st
-
-from . import escaping
-
-
-class Markup(str):
-    """HTML that we built, in which users' text is already escaped."""
-
-
-def markup(text: object) -> Markup:
-    return text if isinstance(text, Markup) else Markup(escaping.html(text))
+from markupsafe import Markup, escape
 
 
 def join(*parts: object) -> Markup:
-    return Markup("".join(markup(part) for part in parts))
+    return Markup().join(map(escape, parts))
 
 
 def tag(name: str, *parts: object, style: str = "") -> Markup:
@@ -31,6 +22,11 @@ def strong(text: object) -> Markup:
 
 def quiet(text: object) -> Markup:
     return tag("span", text, style="ctp-quiet")
+
+
+def pick_button(pick: object, text: object) -> Markup:
+    """A button that reports `pick`, within `live.clickable`."""
+    return Markup('<button data-pick="{}">{}</button>').format(pick, text)
 
 
 def title(text: str, subtitle: object = "") -> Markup:
@@ -57,6 +53,11 @@ def note(*parts: object) -> Markup:
 
 def caution(*parts: object) -> Markup:
     return tag("p", *parts, style="ctp-caution")
+
+
+def cautions(sentences: Sequence[str]) -> Markup:
+    """All of them in one caution; nothing if there is none."""
+    return caution(" ".join(sentences)) if sentences else Markup()
 
 
 def bullets(items: Iterable[object]) -> Markup:

@@ -2,7 +2,8 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any
+
+import ctp_engine as ctp
 
 from . import warming
 
@@ -10,17 +11,20 @@ FOLDER = Path(__file__).resolve().parent
 
 
 def launch(
-    model: str | Path | None = None,
-    patients: str | Path | None = None,
     port: int | None = None,
     browser: bool = True,
-    **reading: Any,
+    demo: str | None = None,
+    title: str = "",
+    model: "ctp.Model | ctp.EffectModel | None" = None,
+    patients: "ctp.Cohort | None" = None,
 ) -> None:
-    """Serve until interrupted. `reading` goes to `read_cohort`. Bad input is refused before anything listens."""
+    """Serve until interrupted. The pages open on the bundled `demo`, or on `model`, or else on the default model."""
     from streamlit.web import cli
 
-    if model is not None or patients is not None:
-        _open(model, patients, reading)
+    if demo or model:
+        from . import study
+
+        study.launched.append(study.Study(title, model, patients) if model else study.demo_study(str(demo)))
     warming.start()
     cli.main(["run", str(FOLDER / "app.py"), *flags(port, browser)], standalone_mode=False)
 
@@ -35,21 +39,3 @@ def flags(port: int | None, browser: bool) -> list[str]:
         for name, value in settings[section].items()
         for item in (value if isinstance(value, list) else [value])
     ]
-
-
-def _open(model: str | Path | None, patients: str | Path | None, reading: dict[str, Any]) -> None:
-    from ctp_engine import bundled, read_cohort
-    from ctp_engine.folder import read_manifest
-
-    from . import study
-
-    folder = bundled.locate(model or study.OPENING_MODEL)
-    kind = read_manifest(folder).kind
-    if patients is None and folder.parent == bundled.MODELS:
-        study.launched.append(study.demo_study(folder.name, kind))
-        return
-    loaded = bundled.load(folder)
-    cohort = None if patients is None else read_cohort(patients, **reading).in_unit(loaded.schema.time_unit)
-    if cohort is not None:
-        loaded.schema.numbers(cohort, loaded.schema.features)  # refuses a table that this model cannot read
-    study.launched.append(study.Study(folder.resolve().name, loaded, cohort, kind))

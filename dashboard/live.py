@@ -11,11 +11,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import plotly.graph_objects as go
 import streamlit as st
+from markupsafe import Markup
 
-from . import charting
-from .blocks import Markup
-from .charting import Spec
+from ctp_engine.plots import CONFIG, Spec, spec
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Panel:
 
 
 @dataclass(frozen=True)
-class Stop:
+class SliderStop:
     """One position of the slider, and what the page shows there."""
 
     value: float
@@ -48,16 +48,16 @@ class Typing:
 def load_plotly() -> None:
     """Streamlit loads its copy of Plotly with the first chart, so a hidden empty one stands in for ours."""
     with st.container(key="ctp-plotly"):
-        st.plotly_chart(charting.figure([], height=20), theme=None, config=charting.CONFIG)
+        st.plotly_chart(go.Figure(spec([], height=20), _validate=False), theme=None, config=CONFIG)
 
 
 def charts(panels: Sequence[Panel], key: str) -> None:
     """Charts side by side, in as many columns as fit."""
-    _mount("charts", key, {"panels": [vars(panel) for panel in panels], "config": charting.CONFIG})
+    _mount("charts", key, {"panels": [vars(panel) for panel in panels], "config": CONFIG})
 
 
 def slider(
-    label: str, stops: Sequence[Stop], value: float, typing: Typing | None, on_release: Callable[[float], None]
+    label: str, stops: Sequence[SliderStop], value: float, typing: Typing | None, on_release: Callable[[float], None]
 ) -> None:
     """A page has one. `value` is that of one of the stops."""
     data = {"label": label, "stops": [vars(stop) for stop in stops], "value": value, "typing": typing and vars(typing)}

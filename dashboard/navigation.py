@@ -1,13 +1,12 @@
 """The pages, in the order of the menu."""
 
 from importlib import import_module
+from typing import Any
 
 import streamlit as st
 from streamlit.navigation.page import StreamlitPage
 
-from ctp_engine.folder import Kind
-
-from .study import launched
+from .study import Study, launched
 
 # Address: (title, module under views/)
 PAGES = {
@@ -29,13 +28,13 @@ def page(address: str) -> StreamlitPage:
     def show() -> None:
         import_module(f"{__package__}.views.{module}").show()
 
-    opening = _ANSWERS[launched[0].kind if launched else "ctp"]
+    opening = _ANSWERS[launched[0].model.kind if launched else "ctp"]
     return st.Page(show, title=title, url_path=address, default=address == opening)
 
 
-def answers(kind: Kind) -> StreamlitPage:
-    """The page on which a model of this kind is asked about a patient."""
-    return page(_ANSWERS[kind])
+def answers(study: Study[Any]) -> StreamlitPage:
+    """The page on which a study's model is asked about a patient."""
+    return page(_ANSWERS[study.model.kind])
 
 
 def all_pages() -> list[StreamlitPage]:

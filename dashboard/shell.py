@@ -5,15 +5,14 @@ from pathlib import Path
 
 import streamlit as st
 
-from ctp_engine.device import choose_device
-from ctp_engine.errors import InputError
+from ctp_engine import InputError, choose_device
 
 from . import escaping
-from .cautions import NOTICE
 from .faults import log_fault
-from .intake import watching
+from .intake import progress
 from .navigation import all_pages
 from .visitor import recognise
+from .wording import NOTICE
 
 ASSETS = Path(__file__).parent / "assets"
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -43,7 +42,7 @@ def run() -> None:
         recognise()
     try:
         page.run()
-        watching.elsewhere(page.url_path)
+        progress.show_in_sidebar(page.url_path)
     except InputError as error:
         st.error(escaping.markdown(str(error)))
     except Exception as error:

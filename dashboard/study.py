@@ -3,34 +3,40 @@
 import hashlib
 import json
 import secrets
+import threading
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic
 
 import streamlit as st
+from cachetools import LRUCache, cached
+from typing_extensions import TypeVar
 
-from ctp_engine import bundled
-from ctp_engine.folder import Kind, read_manifest
+from ctp_engine import Cohort, EffectModel, Model, bundled_folder, bundled_names, demo_patients, load, read_card
 
-from .memo import Memo
 from .visitor import visitor
 
-if TYPE_CHECKING:
-    from ctp_engine.cohort.cohort import Cohort
-
-OPENING_MODEL = "alzheimer"
 LISTED_PATIENTS = 2000
+CACHED_RESULTS = 24
+
+AnyModel = TypeVar("AnyModel", bound=Model | EffectModel, default=Model, covariant=True)
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
+class Study(Generic[AnyModel]):
     title: str
-    model: Any  # a Model if `kind` is "ctp", an EffectModel if it is "dsw"
-    patients: "Cohort | None"
-    kind: Kind = "ctp"
+    model: AnyModel
+    patients: Cohort | None
     demo: str | None = None  # the bundled name, only if both the model and the patients are the bundled ones
     key: str = field(default_factory=lambda: secrets.token_hex(6))  # for widget keys; a demo's is its name
-    memo: Memo = field(default_factory=Memo, init=False)  # recent answers, seen only by those who see the study
+    _results: LRUCache[Hashable, Any] = field(default_factory=lambda: LRUCache(CACHED_RESULTS), init=False)
+    _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
+
+    def cached(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+        """`compute()`, or a recent result with this key. Only those who see the study can reach it."""
+        return cached(self._results, lambda: key, self._lock)(compute)()
 
     @property
     def version(self) -> str:
@@ -38,49 +44,42 @@ class Study:
         return hashlib.sha256(json.dumps(self.model.card, sort_keys=True).encode()).hexdigest()[:8]
 
 
-launched: list[Study] = []  # what `ctp app --model` opened; whoever started the server offers it to its visitors
-
-
-@cache
-def demo_names(kind: Kind = "ctp") -> list[str]:
-    return sorted(bundled.bundled_names(kind), key=lambda name: name != OPENING_MODEL)
+launched: list[Study[Any]] = []  # what `ctp app --model` opened; whoever started the server offers it to its visitors
+demo_names = cache(bundled_names)
 
 
 @cache
 def demo_title(name: str) -> str:
     """Read without loading the weights, since the menu lists every demo."""
-    card = read_manifest(bundled.MODELS / name).description["card"]
-    return str((card.get("source") or {}).get("title", name))
+    return str(read_card(bundled_folder(name))["source"].get("title", name))
 
 
 @cache
-def demo_study(name: str, kind: Kind = "ctp") -> Study:
+def demo_study(name: str) -> Study[Any]:
     """Bundled models and their demo patients are public and never change, so all visitors share them."""
-    model = bundled.load(bundled.MODELS / name)
-    return Study(demo_title(name), model, bundled.demo_patients(name), kind, demo=name, key=name)
+    return Study(demo_title(name), load(bundled_folder(name)), demo_patients(name), demo=name, key=name)
 
 
-def add_study(study: Study, replaces: str | None = None) -> None:
-    """Offer a study to this visitor alone, and make it the chosen one. `replaces` is the key of one to drop."""
-    own = _own_studies()
-    own.pop(replaces or "", None)
-    own[study.key] = study
-    select_study(study.key, study.kind)
+def add_study(study: Study[Any]) -> None:
+    """Offer a study to this visitor alone, and make it the chosen one."""
+    _own_studies()[study.key] = study
+    select_study(study)
 
 
-def select_study(key: str, kind: Kind = "ctp") -> None:
-    """Make a study the chosen one from the next `choose_study` on."""
-    st.session_state[f"next-study-{kind}"] = key
+def select_study(study: Study[Any]) -> None:
+    """Make a study the chosen one of its kind from the next `choose_study` on."""
+    st.session_state[f"next-study-{study.model.kind}"] = study.key
 
 
-def select_patient(study: Study, patient: str) -> None:
+def select_patient(study: Study[Any], patient: str) -> None:
     """Make a patient the chosen one from the next `choose_patient` on."""
     st.session_state[f"next-patient-{study.key}"] = patient
 
 
-def choose_study(kind: Kind = "ctp") -> Study:
+def choose_study(of_class: type[AnyModel]) -> Study[AnyModel]:
     """The model selector: the visitor's own studies, newest first, then the launched one, then the demos."""
-    own = {study.key: study for study in [*reversed(_own_studies().values()), *launched] if study.kind == kind}
+    kind = of_class.kind
+    own = {study.key: study for study in [*reversed(_own_studies().values()), *launched] if study.model.kind == kind}
     demos = demo_names(kind)
     keys = list(dict.fromkeys([*own, *demos]))
     widget = f"study-{kind}"
@@ -92,10 +91,10 @@ def choose_study(kind: Kind = "ctp") -> Study:
         title = own[key].title if key in own else demo_title(key)
         titles[key] = f"{title} ({len(titles) + 1})" if title in titles.values() else title
     key = st.sidebar.selectbox("Model", keys, format_func=titles.__getitem__, key=widget, persist_state="session")
-    return own.get(key) or demo_study(key, kind)
+    return own.get(key) or demo_study(key)
 
 
-def choose_patient(study: Study, default: str | None = None) -> str:
+def choose_patient(study: Study[Any], default: str | None = None) -> str:
     """The patient selector of a study that has patients. Past a list's comfortable length, an id can be typed."""
     assert study.patients is not None
     everyone = study.patients.patients
@@ -113,6 +112,6 @@ def choose_patient(study: Study, default: str | None = None) -> str:
     return str(patient)
 
 
-def _own_studies() -> dict[str, Study]:
-    studies: dict[str, Study] = visitor().kept.setdefault("studies", {})
+def _own_studies() -> dict[str, Study[Any]]:
+    studies: dict[str, Study[Any]] = visitor().kept.setdefault("studies", {})
     return studies

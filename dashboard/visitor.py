@@ -1,12 +1,13 @@
 """What belongs to one visitor. It outlives a page reload, is kept in memory only, and no other visitor can reach it."""
 
+import math
 import secrets
 import threading
-import time
 from dataclasses import dataclass, field
 from typing import Any
 
 import streamlit as st
+from cachetools import TTLCache
 
 IDLE_SECONDS = 12 * 3600
 
@@ -15,25 +16,19 @@ IDLE_SECONDS = 12 * 3600
 class Visitor:
     token: str = field(default_factory=lambda: secrets.token_urlsafe(32))
     kept: dict[str, Any] = field(default_factory=dict)  # uploads, running fits, own models: each page uses its own key
-    last_seen: float = field(default_factory=time.monotonic)
 
 
-_visitors: dict[str, Visitor] = {}
+_visitors: TTLCache[str, Visitor] = TTLCache(math.inf, IDLE_SECONDS)
 _lock = threading.Lock()
 
 
 def visitor() -> Visitor:
     """The visitor behind this browser tab. Call it from the page's thread, not from a worker."""
-    now = time.monotonic()
-    if "visitor" not in st.session_state:
-        with _lock:
-            for token in [token for token, known in _visitors.items() if now - known.last_seen > IDLE_SECONDS]:
-                del _visitors[token]
-            st.session_state["visitor"] = _visitors.get(str(st.context.cookies.get(_cookie_name()))) or Visitor()
-    current: Visitor = st.session_state["visitor"]
-    current.last_seen = now
     with _lock:
-        _visitors[current.token] = current
+        if "visitor" not in st.session_state:
+            st.session_state["visitor"] = _visitors.get(str(st.context.cookies.get(_cookie_name()))) or Visitor()
+        current: Visitor = st.session_state["visitor"]
+        _visitors[current.token] = current  # which starts its idle time anew
     return current
 
 

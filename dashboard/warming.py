@@ -10,8 +10,8 @@ def _warm() -> None:
         from .scenario.opening import opening_question
         from .views import what_if  # noqa: F401
 
-        first = study.launched[0] if study.launched else study.demo_study(study.OPENING_MODEL)
-        if first.kind == "ctp" and first.patients is not None:
+        first = study.launched[0] if study.launched else study.demo_study(study.demo_names("ctp")[0])
+        if first.model.kind == "ctp" and first.patients is not None:
             opening_question(first)
 
 

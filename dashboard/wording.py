@@ -3,8 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from ctp_engine.cohort.column import Column
+from ctp_engine import Column
 
+NOTICE = "A research tool, not a medical device."
 TIME_UNITS = {"years", "months", "weeks", "days", "hours", "minutes", "seconds", "visits", "stages"}
 
 
@@ -54,7 +55,7 @@ def amount(column: Column, value: float, decimals: int | None = None) -> str:
 
 def setting(column: Column, value: float) -> str:
     """A recorded or chosen value: "2.45 mg/dL", "yes", "prednisone"."""
-    if column.kind in ("yes_no", "category"):
+    if column.is_nominal:
         return column.levels[round(value)]
     if column.levels and value in column.grades:
         return column.levels[column.grades.index(value)]

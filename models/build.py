@@ -16,9 +16,10 @@ import numpy as np
 import pandas as pd
 
 import ctp_engine as ctp
-from ctp_engine.bundled import DEMO_PATIENTS, DEMO_RECIPE, MODELS
+from ctp_engine.demos import DEMO_PATIENTS, DEMO_RECIPE
 from ctp_engine.simulators.catalogue import simulate
 from ctp_engine.simulators.icu import OUTCOME, READING, TREATMENT, simulate_icu
+from ctp_engine.store.bundled import MODELS
 
 DEMO_SIZE = 24
 PBC_TABLE = Path(__file__).parent / "data" / "pbcseq.csv"

@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 import ctp_engine as ctp
-from ctp_engine.bundled import MODELS, bundled_names, demo_truth, locate
+from ctp_engine.demos import demo_truth
 from ctp_engine.simulators.catalogue import simulate
+from ctp_engine.store.bundled import MODELS, bundled_names, locate_model
 from models.build import PBC_TABLE, RECIPES
 
 
@@ -42,7 +43,7 @@ def test_pbc_leaves_out_its_demo_patients_and_the_future():
 def test_only_a_users_own_model_hides_a_bundled_one(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "pbc").mkdir()
-    assert locate("pbc") == MODELS / "pbc"
+    assert locate_model("pbc") == MODELS / "pbc"
     shutil.copytree(MODELS / "alzheimer", tmp_path / "pbc", dirs_exist_ok=True)
     assert "tau" in ctp.load("pbc").schema.features
 

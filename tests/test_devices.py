@@ -13,14 +13,16 @@ import ctp_engine as ctp
 from ctp_engine.dsw.settings import EffectSettings
 from ctp_engine.dsw.training import Folds, cross_fitted, train
 from ctp_engine.dynamics.histories import Histories
-from ctp_engine.dynamics.network import Network
-from ctp_engine.learning.edges import typical_states
-from ctp_engine.learning.objective import Lagrangian, sparsity
-from ctp_engine.learning.spreading import random_effects
-from ctp_engine.learning.training import Sample, Trainer
-from ctp_engine.whatif.ensemble import Ensemble
-from ctp_engine.whatif.forecast import effect_summary, forecast, summary
-from ctp_engine.whatif.question import Plan
+from ctp_engine.dynamics.neural_ode import NeuralODE
+from ctp_engine.ensemble.storage import ensemble_tensors, restore_ensemble
+from ctp_engine.learning.dataset import Dataset
+from ctp_engine.learning.edges import states_at_visits
+from ctp_engine.learning.members import random_hold_effects
+from ctp_engine.learning.objective import AugmentedLagrangian, sparsity_penalty
+from ctp_engine.learning.training import Budget, Trainer
+from ctp_engine.questions.forecast import forecast
+from ctp_engine.questions.plan import InterventionPlan
+from ctp_engine.questions.summaries import effect_columns, forecast_columns
 
 META = torch.device("meta")
 
@@ -48,34 +50,39 @@ def test_the_check_catches_a_stray_tensor():
 
 @pytest.mark.parametrize("state", ["filter", "encoder"])
 def test_a_training_step_stays_on_the_device(planted_model, planted, state):
-    layout, mask = planted_model.ensemble.layout, planted_model.ensemble.centre.mask.to(META)
-    sample = Sample.of(Histories.of(planted(4, 0, visits=2), layout), META)
-    network = Network.start(layout, mask, 2, state, True, 0)
-    lagrangian, states = Lagrangian(network), typical_states(network, sample, 4)
+    space, mask = planted_model.ensemble.space, planted_model.ensemble.point_estimate.mask.to(META)
+    dataset = Dataset.of(Histories.of(planted(4, 0, visits=2), space), META)
+    network = NeuralODE.untrained(space, mask, 2, state, True, 0)
+    lagrangian, states = AugmentedLagrangian(network), states_at_visits(network, dataset, 4)
 
     def term(models, _):
-        penalty = sparsity(models, ctp.Settings(), mask[0], 4) + lagrangian(models, update=True)
-        return penalty + random_effects(models, *states, None).sum()
+        penalty = sparsity_penalty(models, ctp.Settings(), mask[0], 4) + lagrangian(models, update=True)
+        return penalty + random_hold_effects(models, *states, None).sum()
 
-    trainer = Trainer(sample, sample, np.random.default_rng(0), None, True, lambda _: None, ahead=True)
-    assert trainer.run(network, 1, 4, 0.01, term).weights["skip"].is_meta
+    trainer = Trainer(dataset, dataset, np.random.default_rng(0), None, True, lambda _: None, forecasting=True)
+    assert trainer.run(network, Budget(1, 4, 0.01), term).weights["linear"].is_meta
 
 
 def test_a_what_if_stays_on_the_device(planted_model, newcomers):
     own = planted_model.ensemble
-    ensemble = Ensemble.restore(own.layout, own.tensors(), True, own.horizon, META)
-    vars(ensemble)["edges"] = own.edges  # read from the mask once per model
+    ensemble = restore_ensemble(
+        own.space, {name: each.to(META) for name, each in ensemble_tensors(own).items()}, True, own.horizon
+    )
+    vars(ensemble)["adjacency"] = own.adjacency  # read from the mask once per model
     do = [ctp.Shift("sugar", -5, 3), ctp.Hold("drug", 10, 3)]
-    histories, plan = Histories.of(newcomers, own.layout), Plan.of([do], newcomers, own.layout)
+    histories, plan = (
+        Histories.of(newcomers, own.space),
+        InterventionPlan.of([do], newcomers, own.space.schema, lambda *_: 0),
+    )
     untreated, treated = forecast(ensemble, histories, np.full((6, 1), 3.8), plan)
-    columns = [*summary(ensemble, treated).values(), *effect_summary(untreated, treated).values()]
+    columns = [*forecast_columns(ensemble, treated).values(), *effect_columns(untreated, treated).values()]
     assert all(column.is_meta for column in columns)
 
 
 def test_dsw_trains_and_predicts_on_the_device():
     model, patients, random = ctp.load("icu", "cpu"), ctp.demo_patients("icu"), np.random.default_rng(0)
-    patients = patients.take((patients.owners < 8) & (patients.times == patients.times[0]))
-    histories, folds = model.encoding.histories(patients, META), Folds.draw(8, model.members, random)
+    patients = patients.take((patients.patient_index < 8) & (patients.times == patients.times[0]))
+    histories, folds = model.encoding.tensors(patients, META), Folds.draw(8, model.members, random)
     network = model.network.to(META).requires_grad_()
     next(train(network, histories, folds, replace(EffectSettings(), batch_visits=8), 0.01, random))
     assert cross_fitted(network, histories, folds).is_meta

@@ -13,7 +13,7 @@ def coverage(patients: int, cohorts: int, gamma: float) -> pd.DataFrame:
         ward = simulate_icu(patients, gamma, seed)
         checks = ctp.fit_effects(ward.cohort(), TREATMENT, OUTCOME).card["checks"]
         truth = ward.effect[ward.table["patient"].duplicated(keep="last")].mean()
-        rows.append({**checks["average_effect"], "naive": checks["naive_difference"], "truth": truth})
+        rows.append({**(checks["average_effect"] or {}), "naive": checks["naive_difference"], "truth": truth})
     found = pd.DataFrame(rows)
     summary = {
         "Covered": f"{found['truth'].between(found['low'], found['high']).sum()} of {cohorts}",

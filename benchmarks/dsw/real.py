@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 import ctp_engine as ctp
-from ctp_engine.dsw.checks import validate
+from ctp_engine.dsw.card import OutcomeValidation
+from ctp_engine.dsw.checks import validate_outcomes
 from ctp_engine.dsw.summary import imbalanced
 from ctp_engine.dsw.training import Folds, cross_fitted
 
@@ -48,8 +49,8 @@ def real_pairs(visits: Path) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _errors(model: "ctp.EffectModel", patients: "ctp.Cohort") -> dict[str, float]:
+def _errors(model: "ctp.EffectModel", patients: "ctp.Cohort") -> OutcomeValidation:
     """At every visit of patients that no member has seen, which is to say of one fold that all members left out."""
     unseen = Folds(np.zeros(len(patients.patients), np.int64), np.zeros(model.members, np.int64))
-    predicted = cross_fitted(model.network, model.encoding.histories(patients, model.device), unseen)
-    return validate(model.question.decisions(patients, model.schema), predicted.cpu().numpy())
+    predicted = cross_fitted(model.network, model.encoding.tensors(patients, model.device), unseen)
+    return validate_outcomes(model.estimand.decisions(patients, model.schema), predicted.cpu().numpy())

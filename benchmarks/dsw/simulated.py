@@ -11,8 +11,8 @@ import ctp_engine as ctp
 from benchmarks.dsw.baselines import BASELINES
 from benchmarks.dsw.task import Array, Task
 from ctp_engine.cohort.cohort import Cohort
-from ctp_engine.dsw.encoding import Encoding
-from ctp_engine.dsw.question import pose
+from ctp_engine.dsw.encoding import DecisionEncoding
+from ctp_engine.dsw.estimand import check_estimand
 from ctp_engine.dsw.settings import EffectSettings
 from ctp_engine.simulators.icu import OUTCOME, TREATMENT, simulate_icu
 
@@ -39,12 +39,12 @@ def compare(patients: int, seeds: int) -> pd.DataFrame:
     return cells.unstack().loc[errors["Method"].unique()].reset_index()
 
 
-def summaries(encoding: Encoding, cohort: Cohort) -> Array:
+def summaries(encoding: DecisionEncoding, cohort: Cohort) -> Array:
     """All that DSW reads at a visit (which includes means so far), the visit before, and two fading averages."""
-    histories = encoding.histories(cohort, torch.device("cpu"))
-    now = np.hstack([histories.inputs.numpy(), histories.context.numpy()])
+    tensors = encoding.tensors(cohort, torch.device("cpu"))
+    now = np.hstack([tensors.inputs.numpy(), tensors.context.numpy()])
     changing = [values for label, values in encoding.covariates(cohort) if label.endswith(("latest", "before"))]
-    by_patient = pd.DataFrame(np.nan_to_num(changing).T).groupby(cohort.owners)
+    by_patient = pd.DataFrame(np.nan_to_num(changing).T).groupby(cohort.patient_index)
     fading = [by_patient.ewm(halflife=visits).mean() for visits in (1.5, 4)]
     return np.hstack([now, by_patient.shift().fillna(0.0), *fading])
 
@@ -54,7 +54,7 @@ def _errors(patients: int, gamma: float, seed: int) -> Iterator[tuple[str, float
     training, ward = simulate_icu(patients, gamma, seed).cohort(), simulate_icu(UNSEEN_PATIENTS, gamma, seed + 1000)
     whole = ward.cohort()
     asked = whole.starts[1:] - 2
-    unseen = whole.take(np.arange(len(whole.times)) <= asked[whole.owners])
+    unseen = whole.take(np.arange(len(whole.times)) <= asked[whole.patient_index])
     given, happened = ward.table[TREATMENT].to_numpy()[asked], ward.table[OUTCOME].to_numpy()[asked + 1]
 
     def scored(untreated: Array, effect: Array) -> tuple[float, float, float]:
@@ -66,13 +66,18 @@ def _errors(patients: int, gamma: float, seed: int) -> Iterator[tuple[str, float
         yield name, *scored(found["untreated"].to_numpy(), found["effect"].to_numpy())
 
     # The static methods learn the outcome on DSW's scale too: as its departure from a line through the last value.
-    question, schema = pose(training, TREATMENT, OUTCOME, 1)
-    encoding, decisions = Encoding.fit(training, schema, question), question.decisions(training, schema)
-    outcome, judged, last = encoding.outcome, decisions.judged, unseen.starts[1:] - 1
-    target = outcome.target(outcome.anchor(decisions.latest), decisions.later)
-    seen = summaries(encoding, training)[judged], decisions.given[judged], target[judged], decisions.patient[judged]
+    estimand, schema = check_estimand(training, TREATMENT, OUTCOME, 1)
+    encoding, decisions = DecisionEncoding.fit(training, schema, estimand), estimand.decisions(training, schema)
+    outcome, has_outcome, last = encoding.outcome, decisions.has_outcome, unseen.starts[1:] - 1
+    target = outcome.target(outcome.baseline(decisions.last_outcome), decisions.outcome)
+    seen = (
+        summaries(encoding, training)[has_outcome],
+        decisions.treatment[has_outcome],
+        target[has_outcome],
+        decisions.patient[has_outcome],
+    )
     task = Task(*seen, summaries(encoding, unseen)[last], seed)
-    anchor = outcome.anchor(question.decisions(unseen, schema).latest[last])
-    for name, baseline in BASELINES.items():
-        untreated, effect = baseline(task)
-        yield name, *scored(anchor + outcome.spread * untreated, outcome.spread * effect)
+    baseline = outcome.baseline(estimand.decisions(unseen, schema).last_outcome[last])
+    for name, method in BASELINES.items():
+        untreated, effect = method(task)
+        yield name, *scored(baseline + outcome.spread * untreated, outcome.spread * effect)

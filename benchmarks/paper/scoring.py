@@ -15,10 +15,10 @@ from benchmarks.paper.runs import METHODS, Run
 from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.errors import FitError
 from ctp_engine.model import Model
+from ctp_engine.questions.interventions import Hold
 from ctp_engine.simulators.catalogue import simulate
 from ctp_engine.simulators.simulation import Simulation
 from ctp_engine.simulators.system import Array
-from ctp_engine.whatif.interventions import Hold
 from models.build import pbc_visits
 
 Figures = dict[str, float]
@@ -63,8 +63,8 @@ def score(run: Run, effort: float, device: str, keep: Path) -> dict[str, Figures
     began = time.process_time()
     if run.dataset == "pbc":
         visits, read = pbc_visits()
-        owners, ids = pd.factorize(visits["patient"])
-        is_test = np.random.default_rng(run.seed).permutation(len(ids))[owners] % 3 == 0
+        patient_index, ids = pd.factorize(visits["patient"])
+        is_test = np.random.default_rng(run.seed).permutation(len(ids))[patient_index] % 3 == 0
         training, test = (ctp.read_cohort(visits[rows], **read) for rows in (~is_test, is_test))
         figures = _real(fitted(training), training, test)
     else:
@@ -175,10 +175,10 @@ def _real(model: Model, training: Cohort, test: Cohort) -> dict[str, Figures]:
     """The model is shown the earlier half of each unseen patient's visits."""
     features = list(model.schema.features)
     yes_no = np.array([model.schema.columns[name].kind == "yes_no" for name in features])
-    known = np.arange(len(test.times)) - test.starts[test.owners] < (np.diff(test.starts)[test.owners] + 1) // 2
+    known = test.visit_number < (np.diff(test.starts)[test.patient_index] + 1) // 2
     times = dict(zip(test.patients, np.split(test.times, test.starts[1:-1]), strict=True))
     actual, usual = test.visits[features], training.visits[features]
-    last = actual.where(pd.Series(known), axis=0).groupby(test.owners).ffill().fillna(usual.mean())
+    last = actual.where(pd.Series(known), axis=0).groupby(test.patient_index).ffill().fillna(usual.mean())
 
     def errors(guess: Array) -> Figures:
         figures = {}

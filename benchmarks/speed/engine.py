@@ -29,8 +29,8 @@ def what_ifs(bench: Bench) -> Iterator[Row]:
 
 
 def _what_if(bench: Bench, name: str) -> tuple[float, float]:
-    model, patients = ctp.load(name, bench.device), ctp.demo_patients(name)
-    rows = patients.owners == 0
+    model, patients = ctp.Model.load(name, bench.device), ctp.demo_patients(name)
+    rows = patients.patient_index == 0
     now, features = patients.times[rows][-1], model.schema.features
     feature = max(features, key=model.graph.out_degree)
     hold = ctp.Hold(feature, patients.visits[feature].mean(), now)
@@ -106,7 +106,7 @@ def _scaled(bench: Bench, path: Path, work: str) -> float:
     cohort = read()
     if work == "Fit":
         return bench.once(lambda: _fitted(bench, cohort))[1]
-    model = ctp.load("alzheimer", bench.device)
+    model = ctp.Model.load("alzheimer", bench.device)
     return bench.once(lambda: model.predict(cohort, [10, 11, 12, 13]))[1]
 
 
@@ -120,7 +120,7 @@ def _long_history(bench: Bench) -> dict[str, dict[str, float]]:
     long = simulate("alzheimer", 1, seed=1, visits=2000).table.head(50 if bench.quick else 1000)
     tables = {"The others alone": short, "With the long one": pd.concat([short, long]), "The long one alone": long}
     cohorts = {name: ctp.read_cohort(table) for name, table in tables.items()}
-    model = ctp.load("alzheimer", bench.device)
+    model = ctp.Model.load("alzheimer", bench.device)
     _fitted(replace(bench, quick=True), cohorts["The others alone"])  # a first fit pays for some of torch's imports
     return {
         "Predict": {name: bench.median(partial(model.predict, some, [10, 12])) for name, some in cohorts.items()},

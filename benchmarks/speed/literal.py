@@ -72,9 +72,9 @@ class Literal(nn.Module):
 def gridded(cohort: Cohort, device: str) -> Tensor:
     """The standardised features as [patient, time, feature]."""
     values = cohort.visits[list(cohort.features)].astype(float)
-    elapsed = cohort.times - cohort.times[cohort.starts[:-1]][cohort.owners]
+    elapsed = cohort.times - cohort.first_times[cohort.patient_index]
     grid = np.full((len(cohort.patients), GRID, len(cohort.features)), np.nan)
-    grid[cohort.owners, np.round(elapsed / elapsed.max() * (GRID - 1)).astype(int)] = (
+    grid[cohort.patient_index, np.round(elapsed / elapsed.max() * (GRID - 1)).astype(int)] = (
         values - values.mean()
     ) / values.std()
     return torch.tensor(grid, dtype=torch.float32, device=device)

@@ -9,14 +9,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 import ctp_engine as ctp
 from benchmarks.speed.clock import Bench, Row, apart, duration, times
-from ctp_engine.dynamics.field import GATE, Patient
-from ctp_engine.dynamics.network import Network
-from ctp_engine.dynamics.solver import STEP, Path, advance, locate
+from ctp_engine.dynamics.neural_ode import NeuralODE
+from ctp_engine.dynamics.solver import STEP_SIZE, DenseOutput, locate_steps, solver_step
+from ctp_engine.dynamics.vector_field import INTERACTION_SCALE, RandomEffects
 
 SPAN, ASKED = 2.0, 50  # half of a typical follow-up, in the engine's time
 TOLERANCES = [10 ** (-half / 2) for half in range(2, 15)]
@@ -25,52 +26,58 @@ Solve = Callable[[], Any]  # gives [member, patient, time, state]
 
 @dataclass(frozen=True)
 class Problem:
-    members: Network
-    entry: Tensor
-    patient: Patient
-    outside: Tensor
+    members: NeuralODE
+    initial: Tensor
+    random_effects: RandomEffects
+    exogenous: Tensor
     times: Tensor
 
     @classmethod
     def of(cls, name: str, count: int, is_sweep: bool, device: str) -> "Problem":
         """A sweep is one patient with `count` values of the held feature."""
-        ensemble = ctp.load(name, device).ensemble
-        field, generator = ensemble.members.field, torch.Generator().manual_seed(0)
-        drawn = torch.randn(1 if is_sweep else count, 3 * field.states, generator=generator)
-        drawn = drawn.to(device).expand(field.models, count, -1)
-        entry, patient = 0.7 * drawn[..., : field.states], Patient.of(0.1 * drawn[..., field.states :])
+        ensemble = ctp.Model.load(name, device).ensemble
+        index = ensemble.space.state_index
+        field, generator = ensemble.members.vector_field, torch.Generator().manual_seed(0)
+        drawn = torch.randn(1 if is_sweep else count, index.n_augmented, generator=generator)
+        drawn = drawn.to(device).expand(field.n_models, count, -1)
+        initial, random_effects = (
+            0.7 * drawn[..., index.states],
+            RandomEffects.of(0.1 * drawn[..., index.random_effects]),
+        )
         if is_sweep:
-            entry[..., 0] = torch.linspace(-2, 2, count)
-        patient.rate[..., 0] = 0
-        outside = entry.new_zeros(field.models, count, len(ensemble.layout.node_of_input) - field.states)
-        return cls(ensemble.members, entry, patient, outside, torch.linspace(0, SPAN, ASKED, device=device))
+            initial[..., 0] = torch.linspace(-2, 2, count)
+        random_effects.rate[..., 0] = 0
+        exogenous = initial.new_zeros(field.n_models, count, field.index.n_exogenous)
+        return cls(ensemble.members, initial, random_effects, exogenous, torch.linspace(0, SPAN, ASKED, device=device))
 
-    def slope(self, _: object, state: Tensor) -> Tensor:
-        return self.members.field(state, self.patient, self.outside)
+    def derivative(self, _: object, state: Tensor) -> Tensor:
+        return self.members.vector_field(state, self.random_effects, self.exogenous)
 
 
-def engine(problem: Problem, step: float = STEP) -> Tensor:
-    states, bends, count = [problem.entry], [], problem.entry.shape[1]
-    length = problem.entry.new_full((count, 1), step)
+def engine(problem: Problem, step: float = STEP_SIZE) -> Tensor:
+    states, quadratics, count = [problem.initial], [], problem.initial.shape[1]
+    length = problem.initial.new_full((count, 1), step)
     for _ in range(round(SPAN / step)):
-        end, bend = advance(problem.slope, states[-1], length)
+        end, quadratic = solver_step(problem.derivative, states[-1], length)
         states.append(end)
-        bends.append(bend)
-    course, knots = torch.stack(states, dim=2), step * torch.arange(len(states), device=length.device)
-    path = Path(course[:, :, :-1], course[:, :, 1:], torch.stack(bends, dim=2))
-    return path.at(*locate(knots.repeat(count, 1), problem.times.expand(count, -1)))
+        quadratics.append(quadratic)
+    course, knots = torch.stack(states, dim=2), step * np.arange(len(states))
+    path = DenseOutput(course[:, :, :-1], course[:, :, 1:], torch.stack(quadratics, dim=2))
+    return path.at(
+        *locate_steps(np.tile(knots, (count, 1)), np.tile(problem.times.tolist(), (count, 1)), length.device)
+    )
 
 
 def with_torchode(problem: Problem, tolerance: float) -> Solve:
     import torchode
 
-    shape = problem.entry.shape
-    term = torchode.ODETerm(lambda time, state: problem.slope(time, state.view(shape)).flatten(0, 1))
+    shape = problem.initial.shape
+    term = torchode.ODETerm(lambda time, state: problem.derivative(time, state.view(shape)).flatten(0, 1))
     solver = torchode.AutoDiffAdjoint(
         torchode.Tsit5(term), torchode.IntegralController(tolerance, tolerance, term=term)
-    ).to(problem.entry.device)
-    entry = problem.entry.flatten(0, 1)
-    task = torchode.InitialValueProblem(y0=entry, t_eval=problem.times.repeat(len(entry), 1))
+    ).to(problem.initial.device)
+    initial = problem.initial.flatten(0, 1)
+    task = torchode.InitialValueProblem(y0=initial, t_eval=problem.times.repeat(len(initial), 1))
     return lambda: solver.solve(task).ys.unflatten(0, shape[:2])
 
 
@@ -80,24 +87,57 @@ def with_diffrax(problem: Problem, tolerance: float) -> Solve:
     import jax
     import jax.numpy as jnp
 
-    field = problem.members.field
-    weights = (field.first, problem.members.weights["bias"], field.second, field.skip, problem.members.weights["drift"])
-    rest = (problem.patient.offset, problem.patient.rate, problem.outside, problem.entry, problem.times)
-    arrays = [jnp.asarray(tensor.cpu().numpy()) for tensor in (*weights, field.cross, field.decay, *rest)]
+    field = problem.members.vector_field
+    weights = (
+        field.input_weight,
+        problem.members.weights["unit_bias"],
+        field.output_weight,
+        field.linear,
+        problem.members.weights["intercept"],
+    )
+    rest = (
+        problem.random_effects.offset,
+        problem.random_effects.rate,
+        problem.exogenous,
+        problem.initial,
+        problem.times,
+    )
+    arrays = [jnp.asarray(tensor.cpu().numpy()) for tensor in (*weights, field.interaction, field.decay, *rest)]
 
     @jax.jit
     def solve(*arrays: Any) -> Any:
-        first, bias, second, skip, drift, cross, decay, offset, rate, outside, entry, asked = arrays
+        (
+            input_weight,
+            bias,
+            output_weight,
+            linear,
+            intercept,
+            interaction,
+            decay,
+            offset,
+            rate,
+            exogenous,
+            initial,
+            asked,
+        ) = arrays
 
-        def slope(time: Any, state: Any, _: Any) -> Any:
-            inputs = jnp.concatenate([state, outside], axis=-1)
-            units = jnp.tanh(jnp.einsum("mpi,msui->mpsu", inputs, first) + bias[:, None])
-            drive = (units * second[:, None]).sum(-1) + jnp.einsum("mpi,msi->mps", inputs, skip) + drift[:, None]
-            drive += GATE * jnp.tanh(state / GATE) * jnp.einsum("mpi,msi->mps", inputs, cross)
-            return (drive + offset - decay * state) * rate
+        def derivative(time: Any, state: Any, _: Any) -> Any:
+            inputs = jnp.concatenate([state, exogenous], axis=-1)
+            units = jnp.tanh(jnp.einsum("mpi,msui->mpsu", inputs, input_weight) + bias[:, None])
+            outputs = (
+                (units * output_weight[:, None]).sum(-1)
+                + jnp.einsum("mpi,msi->mps", inputs, linear)
+                + intercept[:, None]
+            )
+            outputs += (
+                INTERACTION_SCALE
+                * jnp.tanh(state / INTERACTION_SCALE)
+                * jnp.einsum("mpi,msi->mps", inputs, interaction)
+            )
+            return (outputs + offset - decay * state) * rate
 
         return diffrax.diffeqsolve(
-            *(diffrax.ODETerm(slope), diffrax.Tsit5(), 0.0, SPAN, None, entry),
+            *(diffrax.ODETerm(derivative), diffrax.Tsit5(), 0.0, SPAN, None, initial),
             saveat=diffrax.SaveAt(ts=asked),
             stepsize_controller=diffrax.PIDController(tolerance, tolerance),
         ).ys
@@ -119,7 +159,7 @@ def _compare(bench: Bench, name: str, count: int, is_sweep: bool) -> Row:
     if bench.device == "cpu" and hasattr(os, "sched_setaffinity"):  # JAX starts a thread for each core that it sees
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     problem = Problem.of(name, count, is_sweep, bench.device)
-    exact = engine(problem, STEP / 16)
+    exact = engine(problem, STEP_SIZE / 16)
 
     def error(found: Tensor) -> float:
         return float((found - exact).square().mean().sqrt())

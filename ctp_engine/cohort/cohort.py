@@ -1,18 +1,18 @@
 """A cohort: patients' visits in one tidy table, and the role of each column."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from ctp_engine.cohort.words import counted, days_in, fold, hint, quoted
 from ctp_engine.errors import InputError
-
-Values = NDArray[np.float64] | pd.Categorical
+from ctp_engine.tables.cells import Values
+from ctp_engine.tables.words import days_in
+from ctp_engine.text import counted, fold, hint, quoted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,13 +53,46 @@ class Cohort:
         return tuple(self.visits["patient"].array[self.starts[:-1]].tolist())
 
     @cached_property
-    def owners(self) -> NDArray[np.int64]:
+    def patient_index(self) -> NDArray[np.int64]:
         """For each row, the position of its patient in `patients`."""
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
 
     @cached_property
     def times(self) -> NDArray[np.float64]:
         return self.visits["time"].to_numpy(dtype=np.float64)
+
+    @property
+    def visit_number(self) -> NDArray[np.int64]:
+        """For each row, how many of its patient's visits came before it."""
+        return np.arange(len(self.times)) - self.starts[self.patient_index]
+
+    @property
+    def first_times(self) -> NDArray[np.float64]:
+        """The time of each patient's first visit."""
+        return self.times[self.starts[:-1]]
+
+    @property
+    def last_times(self) -> NDArray[np.float64]:
+        return self.times[self.starts[1:] - 1]
+
+    @property
+    def follow_up(self) -> NDArray[np.float64]:
+        """The time from each patient's first visit to the last."""
+        return self.last_times - self.first_times
+
+    @overload
+    def after_last_visit(self, delay: float = 0.0) -> dict[str, float]: ...
+
+    @overload
+    def after_last_visit(self, delay: Sequence[float]) -> dict[str, list[float]]: ...
+
+    def after_last_visit(self, delay: float | Sequence[float] = 0.0) -> dict[str, Any]:
+        """By patient id, the time or times so long after the last visit: for a question's `times`, `start` or `end`."""
+        try:
+            times = np.add.outer(self.last_times, np.asarray(delay, dtype=np.float64))
+        except (TypeError, ValueError):
+            raise InputError(f"The delay cannot be {quoted([delay])}. Give numbers, in the table's own unit.") from None
+        return dict(zip(self.patients, times.tolist(), strict=True))
 
     @cached_property
     def _columns(self) -> dict[str, Values]:
@@ -86,6 +119,14 @@ class Cohort:
         rows = np.where(np.isnan(values), len(values), np.arange(len(values)))
         return np.append(values, np.nan)[np.minimum.reduceat(rows, self.starts[:-1])]
 
+    def last(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Each patient's last recorded value in one or more columns of numbers; NaN for a patient without one."""
+        return self.carried_forward(values)[self.starts[1:] - 1]
+
+    def carried_forward(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """One or more columns of numbers, with each NaN replaced by the patient's last value before it."""
+        return pd.DataFrame(values).groupby(self.patient_index).ffill().to_numpy().reshape(values.shape)
+
     def to_frame(self) -> pd.DataFrame:
         """`patient`, `time` and the chosen columns in their own units, sorted by patient and time."""
         return self.visits.copy()
@@ -97,7 +138,7 @@ class Cohort:
             raise InputError(f"The table has no patient {quoted(unknown)}. {hint(unknown[0], self.patients)}")
         chosen = np.zeros(len(self.patients), dtype=bool)
         chosen[[self._positions[patient] for patient in wanted]] = True
-        return self.take(chosen[self.owners])
+        return self.take(chosen[self.patient_index])
 
     def take(self, row_mask: ArrayLike) -> "Cohort":
         """The cohort of the rows where the mask is true, such as the visits up to some time."""
@@ -117,3 +158,9 @@ class Cohort:
         visits = self.visits.assign(time=self.times * have / want)
         note = f"Times were converted from '{self.time_unit}' to '{unit}'."
         return replace(self, visits=visits, time_unit=unit, notes=(*self.notes, note))
+
+
+def require_cohort(patients: object) -> Cohort:
+    if not isinstance(patients, Cohort):
+        raise InputError(f"A Cohort is needed, not a {type(patients).__name__}. Read the table with read_cohort first.")
+    return patients

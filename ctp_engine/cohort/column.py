@@ -10,14 +10,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ctp_engine.cohort.cohort import Cohort, Values
-from ctp_engine.cohort.words import as_number, level_key, quoted
+from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.errors import InputError
+from ctp_engine.tables.cells import Values
+from ctp_engine.tables.settings import ColumnKind
+from ctp_engine.tables.words import as_number, level_key
+from ctp_engine.text import quoted
 
 Role = Literal["feature", "static", "treatment"]
-Kind = Literal["number", "yes_no", "grade", "category"]
 NO_YES = ("no", "yes")
-MOST_GRADES = 6
+MAX_GRADES = 6
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Column:
     label: str
     unit: str = ""
     role: Role = "feature"
-    kind: Kind = "number"
+    kind: ColumnKind = "number"
     modifiable: bool = True
     levels: tuple[str, ...] = ()
     """The words of a yes/no column (no first), a category or a worded grade. They are coded 0, 1, ..."""
@@ -44,6 +46,16 @@ class Column:
     def _codes(self) -> dict[str, float]:
         false = {"f": 0.0} if self.levels == NO_YES else {}
         return false | {level_key(level): float(code) for code, level in enumerate(self.levels)}
+
+    @property
+    def is_nominal(self) -> bool:
+        """Whether it is yes/no or a category, so that no value lies between its levels."""
+        return self.kind in ("yes_no", "category")
+
+    @property
+    def level_values(self) -> tuple[float, ...]:
+        """The numbers that stand for its levels, in order. A number has none."""
+        return self.grades or tuple(float(code) for code in range(len(self.levels)))
 
     def number(self, value: float | str | bool) -> float:
         """A user's value as its number or code. A level may be given by its word or by its code."""
@@ -87,7 +99,7 @@ class Column:
             expected = f"one of {quoted(self.levels)}" if self.levels else "a number"
             raise InputError(
                 f"Column '{self.name}' holds {quoted([words[codes[row]]])} for patient "
-                f"'{cohort.patients[cohort.owners[row]]}' at time {cohort.times[row]:g}, where {expected} is "
+                f"'{cohort.patients[cohort.patient_index[row]]}' at time {cohort.times[row]:g}, where {expected} is "
                 "expected. Correct or empty that cell."
             )
         return numbers
@@ -113,7 +125,7 @@ class Column:
         if levels or grades:
             limits = (grades[0], grades[-1]) if grades else (0.0, len(levels) - 1.0)
         else:
-            limits = _limits(numbers, cohort.owners, role)
+            limits = _limits(numbers, cohort.patient_index, role)
         if "limits" in declared and not levels:
             limits = (float(declared["limits"][0]), float(declared["limits"][1]))
         numbers = cohort.first(numbers) if role == "static" else numbers
@@ -149,7 +161,7 @@ def _factors(values: Values) -> tuple[NDArray[Any], list[str]]:
 
 def _kind(
     name: str, values: Values, role: Role, declared: Mapping[str, Any]
-) -> tuple[Kind, tuple[str, ...], tuple[float, ...]]:
+) -> tuple[ColumnKind, tuple[str, ...], tuple[float, ...]]:
     """The kind, levels and grades of a column."""
     kind, levels = declared.get("kind"), tuple(declared.get("levels", ()))
     if isinstance(values, np.ndarray) and kind != "category" and not any(isinstance(level, str) for level in levels):
@@ -157,7 +169,7 @@ def _kind(
         distinct = np.unique(known)
         if kind in (None, "yes_no") and len(levels) < 3 and _binary(distinct):
             return "yes_no", NO_YES, ()
-        few = len(distinct) <= min(MOST_GRADES, len(known) / 5) and not (distinct % 0.5).any()
+        few = len(distinct) <= min(MAX_GRADES, len(known) / 5) and not (distinct % 0.5).any()
         if kind == "grade" or (kind is None and (levels or (few and role == "feature"))):
             return "grade", (), tuple(sorted(float(grade) for grade in levels or distinct))
         if kind != "yes_no":
@@ -177,14 +189,14 @@ def _kind(
     return "category", levels, ()
 
 
-def _limits(numbers: NDArray[np.float64], owners: NDArray[np.int64], role: Role) -> tuple[float, float]:
+def _limits(numbers: NDArray[np.float64], patient_index: NDArray[np.int64], role: Role) -> tuple[float, float]:
     """Never negative if no value is; a ceiling only where many patients' values pile up on the highest one."""
     known = numbers[~np.isnan(numbers)]
     top = known.max()
     at_top, below = np.count_nonzero(known == top), known[known < top]
     piled = (
         role == "feature"
-        and len(np.unique(owners[numbers == top])) >= 10
+        and len(np.unique(patient_index[numbers == top])) >= 10
         and at_top >= 0.01 * len(known)
         and at_top >= 0.25 * np.count_nonzero(below == below.max(initial=-math.inf))
     )

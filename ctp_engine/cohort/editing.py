@@ -1,13 +1,15 @@
 """One patient's visits as cells of text, in a model's columns, and back into a cohort."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.cohort.reading import read_cohort
 from ctp_engine.cohort.schema import Schema
-from ctp_engine.cohort.words import quoted
 from ctp_engine.errors import InputError
+from ctp_engine.tables.sources import open_table
 
 
 def in_model_terms(schema: Schema, cohort: Cohort) -> pd.DataFrame:
@@ -29,12 +31,10 @@ def read_typed(schema: Schema, patient: str, cells: pd.DataFrame) -> Cohort:
     filled = cells.ne("").any(axis=1).to_numpy()
     if len(timeless := np.flatnonzero(filled & cells["time"].eq(""))):
         raise InputError(f"Row {timeless[0] + 1} has no time. Give the time of that visit, or empty the row.")
-    if len(wordy := np.flatnonzero(filled & ~cells["time"].str.contains(r"\d"))):  # in a file, that is a row of units
-        raise InputError(f"The time {quoted([cells['time'].iloc[wordy[0]]])} in row {wordy[0] + 1} is not a number.")
     if not cells.reindex(columns=list(schema.features), fill_value="").ne("").any(axis=None):
         raise InputError("Nothing has been measured yet. Give the time of a visit and at least one value.")
     columns = [name for name in cells.columns if name != "time"]
-    table = cells.assign(patient=np.where(filled, patient, ""))
+    table = replace(open_table(cells.assign(patient=np.where(filled, patient, ""))), may_have_units_row=False)
     cohort = read_cohort(table, "patient", "time", columns, time_unit=schema.time_unit)
     in_model_terms(schema, cohort)  # refuses a word that the model does not know
     return cohort

@@ -7,20 +7,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ctp_engine.cohort import limits
-from ctp_engine.cohort.cells import read_column
-from ctp_engine.cohort.cohort import Cohort, Values
-from ctp_engine.cohort.layout import Cells, key_columns, long_columns, spread
-from ctp_engine.cohort.names import find
-from ctp_engine.cohort.numerals import Numerals
+from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.cohort.screening import changes, numbers_or_codes
-from ctp_engine.cohort.settings import SettingsSource, TableSettings
-from ctp_engine.cohort.sources import Source, open_table
-from ctp_engine.cohort.table import Table, listed
-from ctp_engine.cohort.times import read_times
 from ctp_engine.cohort.visits import Visits, number_patients, visit_rows
-from ctp_engine.cohort.words import counted, quoted
 from ctp_engine.errors import InputError
+from ctp_engine.tables import limits
+from ctp_engine.tables.cells import Values, read_column
+from ctp_engine.tables.layout import Cells, key_columns, long_columns, pivot_tests
+from ctp_engine.tables.names import find
+from ctp_engine.tables.numerals import NumberParser
+from ctp_engine.tables.settings import SettingsSource, TableSettings
+from ctp_engine.tables.sources import Source, open_table
+from ctp_engine.tables.table import Table, row_numbers
+from ctp_engine.tables.times import read_times
+from ctp_engine.text import counted, quoted
 
 _RENAMED = {name: f"{name} (column)" for name in ("patient", "time", "hidden")}
 _PURPOSES = {"features": "a feature", "static": "a static column", "treatments": "a treatment"}
@@ -91,15 +91,15 @@ def _items(given: Any) -> tuple[Any, ...]:
 def _read(table: Table, settings: TableSettings) -> Cohort:
     id, time = key_columns(table, settings)
     table = visit_rows(table, id, time)
-    numerals = Numerals(table, id, settings.decimal)
-    owners, ids = number_patients(table.columns[id])
-    times = read_times(time, numerals, owners, settings)
-    visits = Visits.of(owners, times.values, ids)
+    parser = NumberParser(table, id, settings.decimal)
+    patient_index, ids = number_patients(table.columns[id])
+    times = read_times(time, parser, patient_index, settings)
+    visits = Visits.of(patient_index, times.values, ids)
     notes = [*table.notes, *times.notes]
 
     available = {name: Cells(cells, slice(None)) for name, cells in table.columns.items() if name not in (id, time)}
     if long := long_columns(table, settings):
-        tests, used = spread(table, *long)
+        tests, used = pivot_tests(table, *long)
         if clash := [name for name in tests if name in available and name not in used]:
             raise InputError(f"{quoted(clash)} is both a column and a test in column '{long[0]}'. Rename one of them.")
         available = tests | {name: cells for name, cells in available.items() if name not in used}
@@ -110,7 +110,7 @@ def _read(table: Table, settings: TableSettings) -> Cohort:
         shared = np.bincount(visits.of_row) > 1
         notes.append(
             f"Rows for the same patient and time were combined into one visit, in {counted(int(shared.sum()), 'case')} "
-            f"({listed(table.rows[shared[visits.of_row]])}). Numbers that differ were averaged."
+            f"({row_numbers(table.rows[shared[visits.of_row]])}). Numbers that differ were averaged."
         )
     roles = _roles(settings, list(available), (id, time))
     limits.check_shape(len(visits.times), sum(map(len, roles.values())))
@@ -130,7 +130,7 @@ def _read(table: Table, settings: TableSettings) -> Cohort:
             if codes := (*settings.missing, *column.get("missing", ())):
                 column["missing"] = codes
             rows = table.rows[found.positions]
-            values, remarks = read_column(name, found.cells, rows, numerals, column)
+            values, remarks = read_column(name, found.cells, rows, parser, column)
             values, differs = visits.combine(values, found.positions, column.get("kind") == "category")
             if long and differs.any() and isinstance(found.positions, slice) and _is_leftover(role, settings):
                 notes.append(f"Column '{name}' describes single results and not visits, so it was left out.")
@@ -147,10 +147,10 @@ def _read(table: Table, settings: TableSettings) -> Cohort:
                 declared[name] = column
 
     frame = pd.DataFrame(
-        {"patient": pd.array(ids.take(visits.owners), "str"), "time": visits.times, **columns}, copy=False
+        {"patient": pd.array(ids.take(visits.patient_index), "str"), "time": visits.times, **columns}, copy=False
     )
     for name in kept["static"]:
-        if count := int(changes(numbers_or_codes(columns[name]), visits.owners).sum()):
+        if count := int(changes(numbers_or_codes(columns[name]), visits.patient_index).sum()):
             notes.append(f"Static column '{name}' changes for {counted(count, 'patient')}; the first value is used.")
     return Cohort(
         frame,
@@ -198,4 +198,4 @@ def _disagreement(name: str, values: Values, differs: NDArray[np.bool_], rows: N
         outcome = "yes (1) was kept"
     else:
         outcome = "they were averaged"
-    return f"Column '{name}' has different values for one visit in {listed(rows)}; {outcome}."
+    return f"Column '{name}' has different values for one visit in {row_numbers(rows)}; {outcome}."

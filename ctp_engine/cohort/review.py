@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.cohort.column import Column
-from ctp_engine.cohort.words import counted, quoted
+from ctp_engine.text import counted, quoted
 
 
 def review(

@@ -1,7 +1,7 @@
-"""A number column's way from its own units to the scale on which it is modelled, and back."""
+"""The variance-stabilising transform (the warp) from a number column's own units to the scale of its state."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ctp_engine.cohort.cohort import Cohort
-from ctp_engine.cohort.schema import Column
+from ctp_engine.cohort.column import Column
 
 _STRAIGHT = 1e-6  # a curvature so slight that the warp is the identity, without a special case for 0
-_SHARES = np.array([0.15, 0.3, 0.45, 0.6, 0.75, 0.85, 0.93, 0.97])  # of the curvature that puts the pole on the data
-_EVIDENCE, _WORTH = 5.0, 0.008  # nats by which a warp must beat the straight scale: in all, and per measurement
+_CURVATURES = np.array(
+    [0.15, 0.3, 0.45, 0.6, 0.75, 0.85, 0.93, 0.97]
+)  # shares of the one whose pole is the extreme value
+_MIN_GAIN, _MIN_GAIN_EACH = 5.0, 0.008  # nats by which a warp must beat the straight scale: in all, and per measurement
 _TAIL = 0.97  # the share of the values below the shoulder
-_ENOUGH, _SAMPLE = 200, 20_000  # measurements
+_MIN_TRIPLES, _MAX_SAMPLE = 200, 20_000  # measurements
 
 
 @dataclass(frozen=True)
@@ -43,72 +45,76 @@ class Scale:
     def fit(cls, column: Column, cohort: Cohort) -> "Scale":
         """The warp under which a measurement is best predicted from those beside it.
 
-        That finds the scale on which the noise is even, which the shape of the histogram alone does not tell.
+        As in Box and Cox's method, that finds the scale on which the noise is even, which the shape of the histogram
+        alone does not tell.
         """
         values = column.coded(cohort)
-        seen = ~np.isnan(values)
-        values, times, same = values[seen], cohort.times[seen], np.diff(cohort.owners[seen]) == 0
+        measured = ~np.isnan(values)
+        values, times, same_patient = (
+            values[measured],
+            cohort.times[measured],
+            np.diff(cohort.patient_index[measured]) == 0,
+        )
         z = (values - column.mean) / column.sd
         inside = (values > column.limits[0]) & (values < column.limits[1])  # a pile would reward any stretch
-        rows = np.flatnonzero(same[1:] & same[:-1] & inside[1:-1]) + 1
-        if between := len(rows) >= _ENOUGH:
+        rows = np.flatnonzero(same_patient[1:] & same_patient[:-1] & inside[1:-1]) + 1
+        if interpolate := len(rows) >= _MIN_TRIPLES:
             # Over long gaps a course bends, which would pass for uneven noise. So the closest visits are preferred.
             spans = (times[rows] - times[rows - 1]) * (times[rows + 1] - times[rows])
-            rows = rows[spans <= np.quantile(spans, min(max(0.5, 5 * _ENOUGH / len(rows)), 1.0))]
+            rows = rows[spans <= np.quantile(spans, min(max(0.5, 5 * _MIN_TRIPLES / len(rows)), 1.0))]
         else:
-            rows = np.flatnonzero(same & inside[1:]) + 1
-        rows = rows[:_SAMPLE]
+            rows = np.flatnonzero(same_patient & inside[1:]) + 1
+        rows = rows[:_MAX_SAMPLE]
         if len(rows) < 20 or not z.min() < 0 < z.max():
             return cls(column.mean, column.sd)
-        curvature = np.concatenate([[_STRAIGHT], -_SHARES / z.min(), -_SHARES / z.max()])[:, None]
-        now, earlier, later = (np.log1p(curvature * z[rows + apart]) / curvature for apart in (0, -1, between))
-        clues = [np.ones_like(now), earlier]
-        if between:
+        curvature = np.concatenate([[_STRAIGHT], -_CURVATURES / z.min(), -_CURVATURES / z.max()])[:, None]
+        now, earlier, later = (np.log1p(curvature * z[rows + offset]) / curvature for offset in (0, -1, interpolate))
+        regressors = [np.ones_like(now), earlier]
+        if interpolate:
             before, after = times[rows] - times[rows - 1], times[rows + 1] - times[rows]
             slope = (later - earlier) / (before + after)
             line, span = earlier + before * slope, before * after / np.mean(before * after)
-            clues = [clues[0], line, span * clues[0], span * line, span * slope * np.mean(before + after)]
-        design = np.stack(clues, axis=-1)
-        error = now - (design @ (np.linalg.pinv(design) @ now[..., None]))[..., 0]
-        if between and _smooth(z[rows] - earlier[0] - before * slope[0], np.diff(rows) == 1):
+            regressors = [
+                regressors[0],
+                line,
+                span * regressors[0],
+                span * line,
+                span * slope * np.mean(before + after),
+            ]
+        design = np.stack(regressors, axis=-1)
+        residual = now - (design @ (np.linalg.pinv(design) @ now[..., None]))[..., 0]
+        if interpolate and _is_noise_free(z[rows] - earlier[0] - before * slope[0], np.diff(rows) == 1):
             return cls(column.mean, column.sd)
-        cost = len(rows) * np.log(np.abs(error).mean(1) + 1e-9) + np.log1p(curvature * z[rows]).sum(1)
-        cost[0] -= max(_EVIDENCE, _WORTH * len(rows))
-        if (best := int(cost.argmin())) == 0:
+        nll = len(rows) * np.log(np.abs(residual).mean(1) + 1e-9) + np.log1p(curvature * z[rows]).sum(1)
+        nll[0] -= max(_MIN_GAIN, _MIN_GAIN_EACH * len(rows))
+        if (best := int(nll.argmin())) == 0:
             return cls(column.mean, column.sd)
-        bend = float(curvature[best, 0])
-        knee, shoulder = np.quantile(1 + bend * z, [0, _TAIL]).round(2).tolist()
-        warped = cls(column.mean, column.sd, bend, knee, shoulder).standard(values)
-        return cls(column.mean, column.sd, bend, knee, shoulder, float(warped.mean()), float(warped.std()))
+        chosen = float(curvature[best, 0])
+        knee, shoulder = np.quantile(1 + chosen * z, [0, _TAIL]).round(2).tolist()
+        warped = cls(column.mean, column.sd, chosen, knee, shoulder).transform(values)
+        return cls(column.mean, column.sd, chosen, knee, shoulder, float(warped.mean()), float(warped.std()))
 
     @classmethod
     def stack(cls, scales: Sequence["Scale"], device: torch.device | str = "cpu") -> "Scale":
         """One scale for tensors whose last axis runs over these columns."""
         return cls(*torch.tensor([astuple(scale) for scale in scales], dtype=torch.float64, device=device).T)
 
-    def standard(self, values: Any) -> Any:
+    def transform(self, values: Any) -> Any:
         """Own units to the model's scale, for an array or a tensor. NaN stays NaN."""
         if not isinstance(values, Tensor):
-            return self.standard(torch.tensor(values, dtype=torch.float64)).numpy()
-        stretched = 1 + self.curvature * (values - self.mean) / self.sd
-        curved = stretched.clamp(self.knee, self.shoulder)
-        return ((curved.log() + stretched / curved - 1) / self.curvature - self.centre) / self.spread
+            return self.transform(torch.tensor(values, dtype=torch.float64)).numpy()
+        linear = 1 + self.curvature * (values - self.mean) / self.sd
+        curved = linear.clamp(self.knee, self.shoulder)
+        return ((curved.log() + linear / curved - 1) / self.curvature - self.centre) / self.spread
 
-    def natural(self, standard: Tensor) -> Tensor:
-        """The inverse of `standard`, in double precision."""
-        logged = (standard.double() * self.spread + self.centre) * self.curvature
+    def inverse(self, transformed: Tensor) -> Tensor:
+        """The inverse of `transform`, in double precision."""
+        logged = (transformed.double() * self.spread + self.centre) * self.curvature
         curved = logged.exp().clamp(self.knee, self.shoulder)
         return (curved * (1 + logged - curved.log()) - 1) * (self.sd / self.curvature) + self.mean
 
-    def to_json(self) -> dict[str, float]:
-        return asdict(self)
 
-    @classmethod
-    def from_json(cls, stored: dict[str, float]) -> "Scale":
-        return cls(**stored)
-
-
-def _smooth(departures: NDArray[np.float64], adjacent: NDArray[np.bool_]) -> bool:
+def _is_noise_free(residuals: NDArray[np.float64], adjacent: NDArray[np.bool_]) -> bool:
     """Whether a course has no noise to even out. Noise zigzags: successive visits depart from the line between their
     neighbours to opposite sides. On a smooth course they mostly depart to the same side."""
-    return bool(np.mean((departures[1:] * departures[:-1] > 0) & adjacent) > 0.6 * adjacent.mean())
+    return bool(np.mean((residuals[1:] * residuals[:-1] > 0) & adjacent) > 0.6 * adjacent.mean())

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,14 @@ from numpy.typing import NDArray
 from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.cohort.column import Column, Role
 from ctp_engine.cohort.review import review
-from ctp_engine.cohort.screening import screen
-from ctp_engine.cohort.words import counted, days_in, fold, quoted
+from ctp_engine.cohort.screening import screen, unnamed_treatments
 from ctp_engine.errors import InputError
+from ctp_engine.tables.words import days_in
+from ctp_engine.text import counted, fold, hint, quoted
 
-__all__ = ["Column", "Schema", "require_enough"]
-
-FEWEST_PATIENTS = 15
-FEWEST_REPEATS = 40
+HIDDEN = "hidden"  # the node that stands for what was never recorded
+MIN_PATIENTS = 15
+MIN_REPEAT_VISITS = 40
 
 
 @dataclass(frozen=True)
@@ -42,15 +43,29 @@ class Schema:
     def treatments(self) -> tuple[str, ...]:
         return self._named("treatment")
 
+    @cached_property
+    def nodes(self) -> tuple[str, ...]:
+        """The nodes of the causal graph, in the order of the model's inputs."""
+        return (*self.features, HIDDEN, *self.static, *self.treatments)
+
+    def feature_position(self, name: str) -> int:
+        if name not in self.features:
+            raise InputError(f"The model has no feature '{name}'. {hint(str(name), self.features)}")
+        return self.features.index(name)
+
     @classmethod
     def infer(cls, cohort: Cohort) -> "Schema":
         """Describe the columns that a model can learn from, and note the others."""
-        verdicts = screen(cohort)
-        roles = {name: verdict.role for name, verdict in verdicts.items() if verdict.role}
+        decisions = screen(cohort)
+        roles = {name: decision.role for name, decision in decisions.items() if decision.role}
         notes = [
-            f"Column '{name}' {'is used as static' if verdict.role else 'was set aside'}: {verdict.reason}."
-            for name, verdict in verdicts.items()
-            if verdict.reason
+            f"Column '{name}' {'is used as static' if decision.role else 'was set aside'}: {decision.reason}."
+            for name, decision in decisions.items()
+            if decision.reason
+        ]
+        notes += [
+            f"Column '{name}' may be a treatment, to judge by its name. If it is, list it under the treatments."
+            for name in unnamed_treatments(cohort, decisions)
         ]
         if "feature" not in roles.values():
             remedy = "Give at least one column of measurements that change between a patient's visits."
@@ -83,7 +98,7 @@ class Schema:
         for position, name in enumerate(names):
             column = self.columns[name]
             values = column.coded(cohort)
-            numbers[:, position] = cohort.first(values)[cohort.owners] if column.role == "static" else values
+            numbers[:, position] = cohort.first(values)[cohort.patient_index] if column.role == "static" else values
         return numbers
 
     def review(self, cohort: Cohort) -> tuple[tuple[str, ...], NDArray[np.bool_]]:
@@ -113,12 +128,12 @@ class Schema:
 def require_enough(cohort: Cohort) -> None:
     """Refuse a cohort with too few patients or repeat visits to learn from."""
     measured = cohort.visits[list(cohort.features)].notna().any(axis=1).to_numpy()
-    repeats = np.maximum(np.bincount(cohort.owners[measured], minlength=1) - 1, 0)
+    repeats = np.maximum(np.bincount(cohort.patient_index[measured], minlength=1) - 1, 0)
     followed = int(np.count_nonzero(repeats))
-    if followed < FEWEST_PATIENTS or repeats.sum() < FEWEST_REPEATS:
+    if followed < MIN_PATIENTS or repeats.sum() < MIN_REPEAT_VISITS:
         raise InputError(
-            f"There are too few patients or repeat visits to learn from. A fit needs at least {FEWEST_PATIENTS} "
-            f"patients measured at two or more visits, and {FEWEST_REPEATS} repeat visits in all; this table has "
+            f"There are too few patients or repeat visits to learn from. A fit needs at least {MIN_PATIENTS} "
+            f"patients measured at two or more visits, and {MIN_REPEAT_VISITS} repeat visits in all; this table has "
             f"{counted(followed, 'such patient')} and {counted(int(repeats.sum()), 'repeat visit')}. "
             "Add patients or visits, or check that the right columns are the id and the time."
         )

@@ -1,5 +1,6 @@
 """Decide which of a cohort's columns a model can learn from, and in which role."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from hashlib import blake2b
 
@@ -7,16 +8,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ctp_engine.cohort.cohort import Cohort, Values
+from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.cohort.column import Role
-from ctp_engine.cohort.names import names_fate, names_id, names_time
-from ctp_engine.cohort.words import days_in, fold, tokens
+from ctp_engine.tables.cells import Values
+from ctp_engine.tables.names import is_endpoint_name, is_id_name, is_time_name, is_treatment_name
+from ctp_engine.tables.words import days_in, tokens
+from ctp_engine.text import fold
 
-MOST_LEVELS = 30
+MAX_LEVELS = 30
+_UNORDERED = "it holds words in no known order (list its levels to use it)"
 
 
 @dataclass(frozen=True)
-class Verdict:
+class RoleDecision:
     """A column's role, or None to set it aside. The reason is empty if the role is the one that was given."""
 
     role: Role | None
@@ -24,30 +28,37 @@ class Verdict:
     tells_future: bool = False
 
 
-def screen(cohort: Cohort) -> dict[str, Verdict]:
-    """A verdict on each column. Roles that the user named are never changed. The reasons quote no patient's values."""
+def screen(cohort: Cohort) -> dict[str, RoleDecision]:
+    """A decision on each column. Roles that the user named are never changed. The reasons quote no patient's values."""
     given: dict[Role, tuple[str, ...]] = {
         "treatment": cohort.treatments,
         "static": cohort.static,
         "feature": cohort.features,
     }
-    verdicts: dict[str, Verdict] = {}
+    decisions: dict[str, RoleDecision] = {}
     originals: dict[bytes, str] = {}
     for role, names in given.items():
         for name in names:
             numbers, worded = _numbers(cohort, name)
             original = originals.setdefault(blake2b(np.nan_to_num(numbers, nan=np.inf).tobytes()).digest(), name)
             if reason := unusable(cohort, name, role):
-                verdicts[name] = Verdict(None, reason)
+                decisions[name] = RoleDecision(None, reason)
             elif original != name:
-                verdicts[name] = Verdict(None, f"it duplicates '{original}'")
+                decisions[name] = RoleDecision(None, f"it duplicates '{original}'")
             elif role == "feature" and not cohort.features_named:
-                verdicts[name] = _leftover(cohort, name, numbers, worded)
+                decisions[name] = _leftover(cohort, name, numbers, worded)
             else:
-                verdicts[name] = Verdict(role)
+                decisions[name] = RoleDecision(role)
     if not cohort.features_named:
-        verdicts |= _events(cohort, verdicts)
-    return verdicts
+        decisions |= _events(cohort, decisions)
+    return decisions
+
+
+def unnamed_treatments(cohort: Cohort, decisions: Mapping[str, RoleDecision]) -> list[str]:
+    """The usable columns that were given no role, and whose names suggest a treatment."""
+    leftover = () if cohort.features_named else cohort.features
+    usable = [name for name in leftover if decisions[name].role or decisions[name].reason == _UNORDERED]
+    return [name for name in usable if is_treatment_name(name)]
 
 
 def unusable(cohort: Cohort, name: str, role: Role) -> str | None:
@@ -60,7 +71,7 @@ def unusable(cohort: Cohort, name: str, role: Role) -> str | None:
     if known.min() == known.max():
         return "it is constant"
     # A model keeps its levels, so words that are nearly one per patient, such as names, must never become levels.
-    most = min(MOST_LEVELS, max(4, len(cohort.patients) // 3))
+    most = min(MAX_LEVELS, max(4, len(cohort.patients) // 3))
     if worded and "levels" not in cohort.declared.get(name, {}) and len(np.unique(known)) > most:
         return f"it holds dates or free text (more than {most} different words)"
     return None
@@ -76,46 +87,50 @@ def numbers_or_codes(values: Values) -> NDArray[np.float64]:
     return np.where(values.codes < 0, np.nan, values.codes) if isinstance(values, pd.Categorical) else values
 
 
-def changes(numbers: NDArray[np.float64], owners: NDArray[np.int64]) -> NDArray[np.bool_]:
+def changes(numbers: NDArray[np.float64], patient_index: NDArray[np.int64]) -> NDArray[np.bool_]:
     """For each patient, whether the recorded values differ."""
-    starts = np.flatnonzero(np.diff(owners, prepend=-1))
+    starts = np.flatnonzero(np.diff(patient_index, prepend=-1))
     return np.fmax.reduceat(numbers, starts) > np.fmin.reduceat(numbers, starts)
 
 
-def _leftover(cohort: Cohort, name: str, numbers: NDArray[np.float64], worded: bool) -> Verdict:
+def _leftover(cohort: Cohort, name: str, numbers: NDArray[np.float64], worded: bool) -> RoleDecision:
     """The role of a column that is a feature only because nobody named it."""
-    if names_id(name):
-        return Verdict(None, "it is an identifier")
-    repeated = np.bincount(cohort.owners[~np.isnan(numbers)]).max() > 1
-    if not changes(numbers, cohort.owners).any():
-        if names_fate(name):
-            return Verdict(None, "it seems to tell the future, namely how or when follow-up ended", tells_future=True)
+    if is_id_name(name):
+        return RoleDecision(None, "it is an identifier")
+    repeated = np.bincount(cohort.patient_index[~np.isnan(numbers)]).max() > 1
+    if not changes(numbers, cohort.patient_index).any():
+        if is_endpoint_name(name):
+            return RoleDecision(
+                None, "it seems to tell the future, namely how or when follow-up ended", tells_future=True
+            )
         if not worded and _tracks_follow_up(cohort, cohort.first(numbers)):
-            return Verdict(None, "it seems to tell the future, as it tracks the length of follow-up", tells_future=True)
+            return RoleDecision(
+                None, "it seems to tell the future, as it tracks the length of follow-up", tells_future=True
+            )
         at_entry = np.isnan(np.delete(numbers, cohort.starts[:-1])).all()
         if repeated or at_entry:
-            return Verdict("static", "it never changes within a patient")
+            return RoleDecision("static", "it never changes within a patient")
     if worded:
         declared = cohort.declared.get(name, {})
         if "levels" not in declared and len(np.unique(numbers[~np.isnan(numbers)])) > 2:
-            return Verdict(None, "it holds words in no known order (list its levels to use it)")
-        return Verdict("feature")
+            return RoleDecision(None, _UNORDERED)
+        return RoleDecision("feature")
     words = tokens(name)
-    if names_time(name) or "age" in words or "time" in words or days_in(name):
-        pace = _pace(cohort, numbers)
-        if pace < -0.99:
-            return Verdict(None, "it seems to tell the future, as it counts down to an event", tells_future=True)
-        if pace > 0.9 and "age" in words:
-            return Verdict("static", "it only follows the clock, so its first value says it all")
-        if pace > 0.99 or (pace > 0.7 and names_time(name)):
-            return Verdict(None, "it is another measure of time")
-    return Verdict("feature")
+    if is_time_name(name) or "age" in words or "time" in words or days_in(name):
+        correlation = _correlation_with_time(cohort, numbers)
+        if correlation < -0.99:
+            return RoleDecision(None, "it seems to tell the future, as it counts down to an event", tells_future=True)
+        if correlation > 0.9 and "age" in words:
+            return RoleDecision("static", "it only follows the clock, so its first value says it all")
+        if correlation > 0.99 or (correlation > 0.7 and is_time_name(name)):
+            return RoleDecision(None, "it is another measure of time")
+    return RoleDecision("feature")
 
 
 def _tracks_follow_up(cohort: Cohort, values: NDArray[np.float64]) -> bool:
     """Whether one value per patient ranks the patients as the length of their follow-up does."""
     known = ~np.isnan(values)
-    first, last = cohort.times[cohort.starts[:-1]][known], cohort.times[cohort.starts[1:] - 1][known]
+    first, last = cohort.first_times[known], cohort.last_times[known]
     values, length = values[known], last - first
     if len(values) < 15:
         return False
@@ -125,12 +140,14 @@ def _tracks_follow_up(cohort: Cohort, values: NDArray[np.float64]) -> bool:
     return _correlation(*(ranks - ranks.mean(axis=0)).T) > 0.75
 
 
-def _pace(cohort: Cohort, numbers: NDArray[np.float64]) -> float:
+def _correlation_with_time(cohort: Cohort, numbers: NDArray[np.float64]) -> float:
     """The correlation of a column with time, within patients."""
     known = ~np.isnan(numbers)
-    owners = cohort.owners[known]
-    counts = np.bincount(owners)[owners]
-    return _correlation(*(x - np.bincount(owners, x)[owners] / counts for x in (numbers[known], cohort.times[known])))
+    patient_index = cohort.patient_index[known]
+    counts = np.bincount(patient_index)[patient_index]
+    return _correlation(
+        *(x - np.bincount(patient_index, x)[patient_index] / counts for x in (numbers[known], cohort.times[known]))
+    )
 
 
 def _correlation(x: NDArray[np.float64], y: NDArray[np.float64]) -> float:
@@ -138,12 +155,14 @@ def _correlation(x: NDArray[np.float64], y: NDArray[np.float64]) -> float:
     return float(x @ y / (np.linalg.norm(x) * np.linalg.norm(y) or 1))
 
 
-def _events(cohort: Cohort, verdicts: dict[str, Verdict]) -> dict[str, Verdict]:
+def _events(cohort: Cohort, decisions: dict[str, RoleDecision]) -> dict[str, RoleDecision]:
     """A yes/no column named within a follow-up time's name (`stroke`, `age_at_stroke`) is that time's event."""
-    times = [name for name, verdict in verdicts.items() if verdict.tells_future]
+    times = [name for name, decision in decisions.items() if decision.tells_future]
     events = {}
     for name in cohort.features:
         partner = next((time for time in times if len(name) >= 3 and fold(name) in fold(time)), None)
-        if partner and verdicts[name].role == "static" and cohort.visits[name].nunique() == 2:
-            events[name] = Verdict(None, f"it seems to tell the future, as the event of '{partner}'", tells_future=True)
+        if partner and decisions[name].role == "static" and cohort.visits[name].nunique() == 2:
+            events[name] = RoleDecision(
+                None, f"it seems to tell the future, as the event of '{partner}'", tells_future=True
+            )
     return events

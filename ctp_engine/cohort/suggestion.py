@@ -1,37 +1,47 @@
-"""First guesses at a table's columns, for a user to confirm."""
+"""First guesses about a cohort's columns, for a user to confirm."""
+
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from ctp_engine.cohort import names
 from ctp_engine.cohort.cohort import Cohort
-from ctp_engine.cohort.screening import Verdict, screen
-from ctp_engine.cohort.table import Table, factors
-from ctp_engine.cohort.words import tokens
+from ctp_engine.cohort.column import Column, Role
+from ctp_engine.cohort.schema import Schema
+from ctp_engine.cohort.screening import RoleDecision, screen, unnamed_treatments
+from ctp_engine.tables.settings import TableSettings
+from ctp_engine.text import match_name
 
-_SAMPLE = 20_000
-
-
-def suggest_keys(table: Table) -> tuple[str, str]:
-    """The likeliest id and time: of the columns whose names fit, the pair that best tells the rows apart."""
-    columns = list(table.columns)
-    ids = [name for name in columns if names.names_id(name)] or columns[:1]
-    others = [name for name in columns if name not in ids] or columns[-1:]
-    times = [name for name in others if names.names_time(name)]
-    times = times or [name for name in others if {"age", "time"} & set(tokens(name))] or others
-    codes = {name: factors(table.columns[name][:_SAMPLE])[0] + 1 for name in (*ids[:10], *times[:20])}
-
-    def merit(pair: tuple[str, str]) -> tuple[bool, float, int]:
-        id, time = codes[pair[0]], codes[pair[1]]
-        visits = len(np.unique(id * (_SAMPLE + 1) + time))
-        return visits > id.max(), round(visits / len(id), 2), int(time.max())
-
-    return max(((id, time) for id in ids[:10] for time in times[:20]), key=merit)
+ROLE_KEYS: dict[str, Role] = {"features": "feature", "static": "static", "treatments": "treatment"}  # of the settings
 
 
-def suggest_roles(cohort: Cohort) -> dict[str, Verdict]:
-    """For a cohort that was read without roles: what a fit would do with each column, and likely treatments."""
-    verdicts = screen(cohort)
-    for name, verdict in verdicts.items():
-        if names.names_treatment(name) and (verdict.role or "no known order" in verdict.reason):
-            verdicts[name] = Verdict("treatment", "its name suggests a treatment")
-    return verdicts
+def suggest_roles(cohort: Cohort) -> dict[str, RoleDecision]:
+    """What a fit would do with each column, except that a column whose name suggests a treatment becomes one."""
+    decisions = screen(cohort)
+    treatment = RoleDecision("treatment", "its name suggests a treatment")
+    return decisions | dict.fromkeys(unnamed_treatments(cohort, decisions), treatment)
+
+
+def with_suggested_roles(settings: TableSettings, suggested: dict[str, RoleDecision]) -> TableSettings:
+    """The roles that the settings give and, unless they list the features, the suggested one for each other column."""
+    roles: dict[str, Any] = {
+        role: tuple(match_name(name, suggested) or name for name in getattr(settings, role) or ()) for role in ROLE_KEYS
+    }
+    if settings.features is None:
+        unnamed = [name for name in suggested if name not in roles["static"] + roles["treatments"]]
+        for role, singular in ROLE_KEYS.items():
+            roles[role] += tuple(name for name in unnamed if suggested[name].role == singular)
+    columns = {match_name(name, suggested) or name: column for name, column in settings.columns.items()}
+    return replace(settings, **roles, columns=columns)
+
+
+def binary_treatment_candidates(cohort: Cohort, schema: Schema | None) -> list[str]:
+    """The columns that `fit_effects` might take as its treatment: the treatments, and the features with levels."""
+    columns = schema.columns if schema else {}
+    return [*cohort.treatments, *(name for name in cohort.features if name in columns and columns[name].levels)]
+
+
+def rises_over_time(cohort: Cohort, column: Column) -> bool:
+    """Whether patients' values mostly lie above their first. In a progressive disease, lower is then likely better."""
+    values = column.coded(cohort)
+    return bool(np.nansum(values - cohort.first(values)[cohort.patient_index]) >= 0)

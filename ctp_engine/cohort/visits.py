@@ -8,13 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ctp_engine.cohort import limits
-from ctp_engine.cohort.cells import blank
-from ctp_engine.cohort.cohort import Values
-from ctp_engine.cohort.table import Table, as_text, factors, flags, is_text, is_value, listed
-from ctp_engine.cohort.times import BASELINE
-from ctp_engine.cohort.words import fold, quoted
 from ctp_engine.errors import InputError
+from ctp_engine.tables import limits
+from ctp_engine.tables.cells import Values, without_missing_words
+from ctp_engine.tables.table import Table, as_mask, as_text, factorise, is_text, is_value, row_numbers
+from ctp_engine.tables.times import BASELINE
+from ctp_engine.text import fold, quoted
 
 _SUMMARIES = ("total", "totals", "grand total", "sum", "summe", "gesamt", "mean", "average")
 
@@ -23,20 +22,24 @@ def visit_rows(table: Table, id: str, time: str) -> Table:
     """The table without the rows that are no visit: units, repeated headers, totals, and rows without id or time."""
     times = table.columns[time]
     if is_text(times) and len(times) > 1:
-        is_time = flags(pc.match_substring_regex(times[:1], rf"(?i)\d|^({BASELINE})$"))[0]
-        if not is_time and not any(is_value(str(column[0])) for column in table.columns.values()):
+        is_time = as_mask(pc.match_substring_regex(times[:1], rf"(?i)\d|^({BASELINE})$"))[0]
+        if (
+            table.may_have_units_row
+            and not is_time
+            and not any(is_value(str(column[0])) for column in table.columns.values())
+        ):
             table = table.keep(table.rows != table.rows[0], "Skipped {rows}, which seems to hold the columns' units.")
-        repeated = flags(pc.equal(table.columns[time], time))
+        repeated = as_mask(pc.equal(table.columns[time], time))
         table = table.keep(~repeated, "Skipped the header that is repeated in {rows}.")
     if len(table.rows) > 2 and fold(table.columns[id][-1]).rstrip(":") in _SUMMARIES:
-        is_alone = flags(pc.equal(table.columns[id], table.columns[id][-1])).sum() == 1
+        is_alone = as_mask(pc.equal(table.columns[id], table.columns[id][-1])).sum() == 1
         table = table.keep((table.rows != table.rows[-1]) | ~is_alone, "Skipped the totals in {rows}.")
     for name, what in ((id, "patient id"), (time, "time")):
-        given = flags((table.columns[name] if name == id else blank(table.columns[name])).is_valid())
+        given = as_mask((table.columns[name] if name == id else without_missing_words(table.columns[name])).is_valid())
         if (~given).sum() > max(3, 0.3 * len(given)) or not given.any():
             raise InputError(
-                f"Column '{name}' has no {what} in {listed(table.rows[~given])}. Fill it in on every row, or choose "
-                f"another column as the {what}."
+                f"Column '{name}' has no {what} in {row_numbers(table.rows[~given])}. Fill it in on every row, or "
+                f"choose another column as the {what}."
             )
         table = table.keep(given, f"Left out {{rows}}, where column '{name}' has no {what}.")
     return table
@@ -44,7 +47,7 @@ def visit_rows(table: Table, id: str, time: str) -> Table:
 
 def number_patients(cells: pa.Array) -> tuple[NDArray[np.int64], pa.Array]:
     """The ids as text in sorted order, and each row's position among them."""
-    codes, distinct = factors(cells)
+    codes, distinct = factorise(cells)
     ids = as_text(distinct)
     order = pc.sort_indices(ids).to_numpy()
     return np.argsort(order)[codes], ids.take(order)
@@ -55,19 +58,19 @@ class Visits:
     """The distinct pairs of patient and time, in order."""
 
     of_row: NDArray[np.int64]
-    owners: NDArray[np.int64]
+    patient_index: NDArray[np.int64]
     times: NDArray[np.float64]
 
     @classmethod
-    def of(cls, owners: NDArray[np.int64], times: NDArray[np.float64], ids: pa.Array) -> "Visits":
-        order = np.lexsort((times, owners))
-        owners, times = owners[order], times[order]
-        is_new = np.concatenate([[True], (np.diff(owners) != 0) | (np.diff(times) != 0)])
+    def of(cls, patient_index: NDArray[np.int64], times: NDArray[np.float64], ids: pa.Array) -> "Visits":
+        order = np.lexsort((times, patient_index))
+        patient_index, times = patient_index[order], times[order]
+        is_new = np.concatenate([[True], (np.diff(patient_index) != 0) | (np.diff(times) != 0)])
         of_row = np.empty_like(order)
         of_row[order] = np.cumsum(is_new) - 1
-        counts = np.bincount(owners[is_new])
+        counts = np.bincount(patient_index[is_new])
         limits.VISITS.check(counts.max(), f"The history of patient {quoted([ids[counts.argmax()]])}")
-        return cls(of_row, owners[is_new], times[is_new])
+        return cls(of_row, patient_index[is_new], times[is_new])
 
     def combine(
         self, values: Values, positions: NDArray[np.int64] | slice, are_codes: bool

@@ -1,8 +1,10 @@
 """`ctp app`"""
 
 import argparse
-import sys
+import runpy
+from typing import Any
 
+import ctp_engine as ctp
 from ctp_engine.commands.options import Commands, add_reading, reading_options
 from ctp_engine.errors import InputError
 
@@ -18,11 +20,24 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ctp_engine.bundled import HOME
+    from ctp_engine.store.bundled import HOME
 
     if args.port is not None and not 0 < args.port < 65536:
         raise InputError(f"There is no port {args.port}. Give a number from 1 to 65535.")
-    sys.path.insert(0, str(HOME))
-    from dashboard.launch import launch
+    opened = _open(args)  # bad input is refused before anything listens
+    # The dashboard is a program on top of the engine, so it is run by its path and never imported.
+    runpy.run_path(str(HOME / "dashboard" / "app.py"))["launch"](args.port, not args.no_browser, **opened)
 
-    launch(args.model, args.patients, args.port, browser=not args.no_browser, **reading_options(args))
+
+def _open(args: argparse.Namespace) -> dict[str, Any]:
+    """The arguments of the dashboard's `launch` that say what it opens on."""
+    from ctp_engine.store.bundled import DEFAULT_MODEL, bundled_name, locate_model
+
+    name = args.model or DEFAULT_MODEL
+    if args.patients is None and (demo := bundled_name(name)):
+        return {"demo": demo} if args.model else {}
+    model, patients = ctp.load(name), None
+    if args.patients is not None:
+        patients = ctp.read_cohort(args.patients, **reading_options(args)).in_unit(model.schema.time_unit)
+        model.schema.review(patients)  # refuses a table that this model cannot read
+    return {"title": locate_model(name).resolve().name, "model": model, "patients": patients}

@@ -3,6 +3,7 @@
 import argparse
 import sys
 
+import ctp_engine as ctp
 from ctp_engine.commands import options
 from ctp_engine.commands.output import add_out, tell, write_result
 
@@ -44,26 +45,23 @@ def add_parser(commands: options.Commands) -> None:
 
 
 def run_fit(args: argparse.Namespace) -> None:
-    from ctp_engine.folder import check_destination
+    from ctp_engine.store.folder import check_destination
 
     check_destination(args.out, args.overwrite)
     cohort = options.read_table(args.table, args)
 
-    from ctp_engine.dsw.fit import fit_effects
-    from ctp_engine.dsw.summary import cautions, findings
-
     question, source = (args.treatment, args.outcome, args.horizon), {"title": args.title} if args.title else None
-    model = fit_effects(cohort, *question, args.seed, args.members, args.device, effort=args.effort, source=source)
+    model = ctp.fit_effects(cohort, *question, args.seed, args.members, args.device, effort=args.effort, source=source)
     model.save(args.out, args.overwrite)
-    tell([*model.card["notes"], *cautions(model.card)])
-    print(*findings(model.card, model.encoding.outcome.column), sep="\n")
+    tell([*model.card["notes"], *model.cautions, *model.failed_checks])
+    print(*model.findings, sep="\n")
     print(f"Saved as '{args.out}'.", file=sys.stderr)
 
 
 def run_estimate(args: argparse.Namespace) -> None:
-    from ctp_engine.cohort.export import to_csv
+    from ctp_engine.tables.export import to_csv
 
-    model = options.load_model(args, "dsw")
+    model = ctp.EffectModel.load(args.model, args.device)
     estimates = model.estimate(options.read_patients(args, model))
-    tell(estimates.attrs["notes"])
+    tell([*model.cautions, *model.failed_checks, *estimates.attrs["notes"]])
     write_result(to_csv(estimates), args)

@@ -2,10 +2,14 @@
 
 import argparse
 import json
-from typing import Any
+from typing import TYPE_CHECKING
 
-from ctp_engine.commands.options import Commands, add_device, add_model, add_reading, load_model, read_patients
-from ctp_engine.commands.output import add_out, write_result
+import ctp_engine as ctp
+from ctp_engine.commands.options import Commands, add_device, add_model, add_reading, read_patients
+from ctp_engine.commands.output import add_out, tell, write_result
+
+if TYPE_CHECKING:
+    from ctp_engine.evaluation.card import ForecastValidation
 
 _COLUMNS = {
     "measurements": "measurements",
@@ -34,12 +38,13 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    model = load_model(args)
+    model = ctp.Model.load(args.model, args.device)
+    tell(model.cautions)
     figures = model.card["validation"] if args.patients is None else model.evaluate(read_patients(args, model))
     write_result(json.dumps(figures, indent=1) + "\n" if args.json else _report(figures), args)
 
 
-def _report(figures: dict[str, Any]) -> str:
+def _report(figures: "ForecastValidation") -> str:
     import pandas as pd
 
     table = pd.DataFrame.from_dict(figures["features"], orient="index").reindex(columns=list(_COLUMNS))

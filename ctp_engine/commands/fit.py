@@ -3,6 +3,7 @@
 import argparse
 import sys
 
+import ctp_engine as ctp
 from ctp_engine.commands.options import Commands, add_fitting, read_table
 from ctp_engine.commands.output import tell
 
@@ -22,8 +23,7 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    import ctp_engine as ctp
-    from ctp_engine.folder import check_destination
+    from ctp_engine.store.folder import check_destination
 
     check_destination(args.out, args.overwrite)
     cohort = read_table(args.table, args)
@@ -34,5 +34,5 @@ def run(args: argparse.Namespace) -> None:
         cohort, args.seed, args.members, args.feedback, knowledge, args.device, effort=args.effort, source=source
     )
     model.save(args.out, args.overwrite)
-    tell(model.card["notes"])
+    tell([*model.card["notes"], *model.cautions])
     print(f"{model.card['validation']['verdict']}\nSaved as '{args.out}'.", file=sys.stderr)

@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from ctp_engine.commands.options import Commands, add_model, load_model
+import ctp_engine as ctp
+from ctp_engine.commands.options import Commands, add_model
 from ctp_engine.commands.output import add_out, tell, write_result
 
 
@@ -24,13 +25,13 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ctp_engine.cohort.export import to_csv
-    from ctp_engine.cohort.words import quoted
     from ctp_engine.graphs.comparison import compare_graphs
     from ctp_engine.graphs.export import export_graph, format_of
     from ctp_engine.graphs.reading import read_graph
+    from ctp_engine.tables.export import to_csv
+    from ctp_engine.text import quoted
 
-    model = load_model(args)
+    model = ctp.Model.load(args.model, "cpu")
     if args.votes:
         text = to_csv(model.votes)
     elif args.compare:

@@ -4,11 +4,13 @@ import argparse
 import re
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import ctp_engine as ctp
 from ctp_engine.commands.output import tell
 from ctp_engine.errors import InputError
 
 if TYPE_CHECKING:
     from ctp_engine.cohort.cohort import Cohort
+    from ctp_engine.fitted import FittedModel
 
 Commands: TypeAlias = "argparse._SubParsersAction[Any]"
 
@@ -73,35 +75,21 @@ def reading_options(args: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name in _READING if (value := getattr(args, name, None)) is not None}
 
 
-def read_table(path: str, args: argparse.Namespace, time_unit: str | None = None, **more: Any) -> "Cohort":
+def read_table(path: str, args: argparse.Namespace, time_unit: str | None = None) -> "Cohort":
     """Read a table as the options say, and tell the user what reading changed."""
-    from ctp_engine.cohort.reading import read_cohort
-
-    cohort = read_cohort(path, **reading_options(args) | more)
+    cohort = ctp.read_cohort(path, **reading_options(args))
     if time_unit:
         cohort = cohort.in_unit(time_unit)
     tell(cohort.notes)
     return cohort
 
 
-def read_patients(args: argparse.Namespace, model: Any) -> "Cohort":
+def read_patients(args: argparse.Namespace, model: "FittedModel") -> "Cohort":
     """The table in `args.patients` on the model's time scale or, without one, a bundled model's demo patients."""
-    from ctp_engine import bundled
+    from ctp_engine.store.bundled import bundled_name
 
     if args.patients is not None:
         return read_table(args.patients, args, model.schema.time_unit)
-    folder = bundled.locate(args.model)
-    if folder.resolve().parent != bundled.MODELS.resolve():
+    if (name := bundled_name(args.model)) is None:
         raise InputError(f"The model '{args.model}' has no demo patients. Give a table of visits after its name.")
-    return bundled.demo_patients(folder.resolve().name)
-
-
-def load_model(args: argparse.Namespace, kind: str = "ctp") -> Any:
-    """The model in `args.model`, if it is of the kind that this command works with."""
-    from ctp_engine.bundled import load, locate
-    from ctp_engine.folder import read_manifest
-
-    if read_manifest(locate(args.model)).kind != kind:
-        made, use = ("ctp effects fit", "ctp effects estimate") if kind == "ctp" else ("ctp fit", "ctp predict")
-        raise InputError(f"'{args.model}' is the kind of model that `{made}` makes. Use it with `{use}`.")
-    return load(args.model, getattr(args, "device", "cpu"))
+    return ctp.demo_patients(name)

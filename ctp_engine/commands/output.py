@@ -38,11 +38,11 @@ def write_result(text: str, args: argparse.Namespace) -> None:
 
 
 def _replace(path: Path, text: str, args: argparse.Namespace) -> None:
-    from ctp_engine.bundled import locate
-    from ctp_engine.folder import MANIFEST, WEIGHTS
+    from ctp_engine.store.bundled import locate_model
+    from ctp_engine.store.folder import MANIFEST, WEIGHTS
 
     inputs = [Path(name).expanduser() for option in _INPUTS if isinstance(name := getattr(args, option, None), str)]
-    inputs += [locate(args.model) / name for name in (MANIFEST, WEIGHTS) if "model" in args]
+    inputs += [locate_model(args.model) / name for name in (MANIFEST, WEIGHTS) if "model" in args]
     if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
         raise InputError(f"'{args.out}' is one of this command's inputs, and would be lost. Choose another --out.")
     if path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".gz", ".zip"):

@@ -4,17 +4,19 @@ import argparse
 import math
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
-from ctp_engine.commands.options import Commands, Names, add_device, add_model, add_reading, load_model, read_patients
+import ctp_engine as ctp
+from ctp_engine.commands.options import Commands, Names, add_device, add_model, add_reading, read_patients
 from ctp_engine.commands.output import add_out, tell, write_result
 from ctp_engine.errors import InputError
 
-if TYPE_CHECKING:
-    from ctp_engine.whatif.interventions import Intervention
-
 _SETTING = re.compile(r"(?P<name>.+)=(?P<value>[^=@]+)(?:@(?P<start>[^:]*)(?::(?P<end>.+))?)?")
-_FORMS = {"hold": "NAME=VALUE[@START[:END]]", "shift": "NAME=BY[@START[:END]]", "schedule": "NAME=VALUE@TIME,..."}
+_FORMS = {
+    "hold": "NAME=VALUE[@START[:END]]",
+    "shift": "NAME=BY[@START[:END]]",
+    "ramp": "NAME=VALUE@[START]:END",
+    "schedule": "NAME=VALUE@TIME,...",
+}
 
 
 def add_parser(commands: Commands) -> None:
@@ -38,6 +40,7 @@ def add_parser(commands: Commands) -> None:
     for kind, meaning in {
         "hold": "keep a feature or a drug at a value",
         "shift": "keep it that far above or below its untreated course",
+        "ramp": "move it in a straight line from its untreated value to this one",
         "schedule": "move it in straight lines through these points",
     }.items():
         do.add_argument(f"--{kind}", action="append", default=[], metavar=_FORMS[kind], help=meaning)
@@ -49,30 +52,29 @@ def add_parser(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ctp_engine.cohort.export import to_csv
+    from ctp_engine.tables.export import to_csv
 
-    if args.effect and not (args.hold or args.shift or args.schedule):
-        raise InputError("--effect needs a treatment. Add --hold, --shift or --schedule.")
+    if args.effect and not any(getattr(args, kind) for kind in _FORMS):
+        raise InputError("--effect needs a treatment. Add --hold, --shift, --ramp or --schedule.")
     times = [_number(time, "--times" if args.times else "--after") for time in args.times or args.after]
-    model = load_model(args)
+    model = ctp.Model.load(args.model, args.device)
     patients = read_patients(args, model)
     if args.only:
         patients = patients.select(args.only)
-    last = dict(zip(patients.patients, patients.times[patients.starts[1:] - 1].tolist(), strict=True))
-    do = [parse_intervention(kind, text, last) for kind in _FORMS for text in getattr(args, kind)]
-    asked = times if args.times else {patient: [now + gap for gap in times] for patient, now in last.items()}
+    do = [
+        parse_intervention(kind, text, patients.after_last_visit()) for kind in _FORMS for text in getattr(args, kind)
+    ]
+    asked = times if args.times else patients.after_last_visit(times)
     answer = (model.effect if args.effect else model.predict)(patients, asked, do)
-    tell(answer.notes)
+    tell([*model.cautions, *answer.notes])
     frame = answer.to_frame()
     # The models compute in single precision, so further digits would mean nothing.
     figures = frame.columns.intersection(["mean", "min", "max", "low", "high"])
     write_result(to_csv(frame.astype(dict.fromkeys(figures, "float32"))), args)
 
 
-def parse_intervention(kind: str, text: str, now: Mapping[str, float]) -> "Intervention":
+def parse_intervention(kind: str, text: str, now: Mapping[str, float]) -> "ctp.Intervention":
     """One option's text, such as `bili=1.0@2:5`. The model checks the name and the value."""
-    from ctp_engine.whatif.interventions import Hold, Schedule, Shift
-
     option = f"--{kind} {text}"
     malformed = InputError(f"'{option}' cannot be read. Write it as --{kind} {_FORMS[kind]}.")
     if kind == "schedule":
@@ -80,14 +82,18 @@ def parse_intervention(kind: str, text: str, now: Mapping[str, float]) -> "Inter
         points = [point.split("@") for point in rest.split(",")]
         if not name or any(len(point) != 2 for point in points):
             raise malformed
-        return Schedule(name, [_number(time, option) for _, time in points], [_level(value) for value, _ in points])
+        return ctp.Schedule(name, [_number(time, option) for _, time in points], [_level(value) for value, _ in points])
     if not (parts := _SETTING.fullmatch(text)):
         raise malformed
     name, start = parts["name"].strip(), _number(parts["start"], option) if parts["start"] else now
     end = _number(parts["end"], option) if parts["end"] else None
     if kind == "hold":
-        return Hold(name, _level(parts["value"]), start, end)
-    return Shift(name, _number(parts["value"], option), start, end)
+        return ctp.Hold(name, _level(parts["value"]), start, end)
+    if kind == "shift":
+        return ctp.Shift(name, _number(parts["value"], option), start, end)
+    if end is None:
+        raise malformed
+    return ctp.Ramp(name, _number(parts["value"], option), start, end)
 
 
 def _level(text: str) -> float | str:

@@ -5,60 +5,71 @@ JSON for the card, and hold no patient's row.
 """
 
 from collections.abc import Iterable
-from statistics import NormalDist
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from jaxtyping import Bool, Float, Int
 
-from ctp_engine.dsw.outcome import Array
-from ctp_engine.dsw.question import Decisions
+from ctp_engine.dsw.card import AverageEffect, Balance, Checks, OutcomeValidation
+from ctp_engine.dsw.estimand import Decisions
 from ctp_engine.dsw.weights import overlap_limits, stabilised_weights
+from ctp_engine.evaluation.metrics import forecast_errors
 
 BALANCED = 0.1  # the customary limit for a standardised mean difference
 ARMS = ("untreated", "treated")
 _BINS = 20
 
 
-def run_checks(decisions: Decisions, predicted: Array, covariates: Iterable[tuple[str, Array]]) -> dict[str, Any]:
-    """`predicted` is [visits, 3]: the propensity, and the outcome untreated and treated."""
-    propensity, judged = predicted[:, 0], decisions.judged
-    share = float(np.nanmean(decisions.given))
+def run_checks(
+    decisions: Decisions,
+    predicted: Float[np.ndarray, "visit 3"],
+    covariates: Iterable[tuple[str, Float[np.ndarray, " visit"]]],
+) -> Checks:
+    """`predicted` has the propensity, and the untreated and treated potential outcomes."""
+    propensity, has_outcome = predicted[:, 0], decisions.has_outcome
+    share = float(np.nanmean(decisions.treatment))
     low, high = overlap_limits(share)
-    overlaps = judged & (propensity >= low) & (propensity <= high)
+    overlaps = has_outcome & (propensity >= low) & (propensity <= high)
     comparable = not any(decisions.too_few(overlaps, arm) for arm in (0, 1))
-    weights = np.where(overlaps & comparable, stabilised_weights(decisions.given, propensity.clip(low, high), share), 0)
-    arms = [judged & (decisions.given == arm) for arm in (0, 1)]
+    weights = np.where(
+        overlaps & comparable, stabilised_weights(decisions.treatment, propensity.clip(low, high), share), 0
+    )
+    arms = [has_outcome & (decisions.treatment == arm) for arm in (0, 1)]
+    untreated, treated = (np.histogram(propensity[arm], _BINS, (0, 1))[0].tolist() for arm in arms)
     return {
         "overlap": {
             "limits": [low, high],
-            "share": float(overlaps.sum() / judged.sum()),
-            **{
-                name: np.histogram(propensity[arm], _BINS, (0, 1))[0].tolist()
-                for name, arm in zip(ARMS, arms, strict=True)
-            },
+            "share": float(overlaps.sum() / has_outcome.sum()),
+            "untreated": untreated,
+            "treated": treated,
         },
         "sample": {
             name: {"decisions": int(arm.sum()), "effective": effective_size(weights[arm])}
             for name, arm in zip(ARMS, arms, strict=True)
         },
         "balance": [row for label, values in covariates if (row := _balance(label, values, arms, weights))],
-        "naive_difference": float(decisions.later[arms[1]].mean() - decisions.later[arms[0]].mean()),
+        "naive_difference": float(decisions.outcome[arms[1]].mean() - decisions.outcome[arms[0]].mean()),
         "average_effect": doubly_robust(
-            decisions.given[overlaps], decisions.later[overlaps], predicted[overlaps], decisions.patient[overlaps]
+            decisions.treatment[overlaps], decisions.outcome[overlaps], predicted[overlaps], decisions.patient[overlaps]
         )
         if comparable
         else None,
     }
 
 
-def effective_size(weights: Array) -> float:
+def effective_size(weights: Float[np.ndarray, " n"]) -> float:
     """Kish's formula: the number of equally weighted cases that would be as precise."""
     return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
 
 
-def doubly_robust(given: Array, outcome: Array, predicted: Array, patient: NDArray[np.int64]) -> dict[str, float]:
+def doubly_robust(
+    given: Float[np.ndarray, " visit"],
+    outcome: Float[np.ndarray, " visit"],
+    predicted: Float[np.ndarray, "visit 3"],
+    patient: Int[np.ndarray, " visit"],
+) -> AverageEffect:
     """The augmented inverse-probability estimate, with a 95% interval that treats each patient as one cluster."""
+    from scipy.special import stdtrit  # slow to import, and no estimate needs it
+
     propensity, untreated, treated = predicted.T
     correction = np.where(given == 1, (outcome - treated) / propensity, (untreated - outcome) / (1 - propensity))
     scores = treated - untreated + correction
@@ -68,20 +79,16 @@ def doubly_robust(given: Array, outcome: Array, predicted: Array, patient: NDArr
         np.linalg.norm(np.bincount(patient, scores - estimate)) / len(scores) * (clusters / (clusters - 1)) ** 0.5
     )
     # A few long histories among short ones count as few clusters.
-    margin = error * _student_975(max(effective_size(sizes.astype(np.float64)) - 1, 3))
+    margin = error * float(stdtrit(max(effective_size(sizes.astype(np.float64)) - 1, 3), 0.975))
     return {"estimate": estimate, "low": estimate - margin, "high": estimate + margin, "standard_error": error}
 
 
-def validate(decisions: Decisions, predicted: Array) -> dict[str, Any]:
+def validate_outcomes(decisions: Decisions, predicted: Float[np.ndarray, "visit 3"]) -> OutcomeValidation:
     """The error of the outcome under the treatment that was really given, beside two simple guesses."""
-    judged = decisions.judged
-    later, mean = decisions.later[judged], decisions.later[judged].mean()
-    guesses = {
-        "rmse": decisions.factual(predicted)[judged],
-        "last_value_rmse": np.nan_to_num(decisions.latest[judged], nan=mean),
-        "population_rmse": mean,
-    }
-    errors = {name: float(np.mean((guess - later) ** 2) ** 0.5) for name, guess in guesses.items()}
+    known = decisions.has_outcome
+    outcome, mean = decisions.outcome[known], float(decisions.outcome[known].mean())
+    last_value = np.nan_to_num(decisions.last_outcome[known], nan=mean)
+    errors = forecast_errors(outcome, decisions.factual(predicted)[known], last_value, mean)
     beats = errors["rmse"] < errors["last_value_rmse"]
     verdict = (
         f"On unseen patients the outcome's RMSE is {errors['rmse']:.3g}, "
@@ -90,23 +97,20 @@ def validate(decisions: Decisions, predicted: Array) -> dict[str, Any]:
     return {**errors, "beats_last_value": beats, "verdict": verdict}
 
 
-def _balance(label: str, values: Array, arms: list[NDArray[np.bool_]], weights: Array) -> dict[str, Any] | None:
+def _balance(
+    label: str,
+    values: Float[np.ndarray, " visit"],
+    arms: list[Bool[np.ndarray, " visit"]],
+    weights: Float[np.ndarray, " visit"],
+) -> Balance | None:
     """The standardised mean difference, treated minus untreated. Both figures use the unweighted spread."""
     rows = [arm & ~np.isnan(values) for arm in arms]
     if min(row.sum() for row in rows) < 2 or (spread := np.mean([values[row].var() for row in rows]) ** 0.5) < 1e-9:
         return None
 
-    def difference(weight: Array) -> float | None:
-        if not all(weight[row].any() for row in rows):
-            return None
+    def difference(weight: np.ndarray) -> float:
         untreated, treated = (np.average(values[row], weights=weight[row]) for row in rows)
         return float((treated - untreated) / spread)
 
-    return {"covariate": label, "before": difference(np.ones(len(values))), "after": difference(weights)}
-
-
-def _student_975(freedom: float) -> float:
-    """The 97.5th percentile of Student's t by its Cornish-Fisher expansion, within 1% from 3 degrees of freedom."""
-    z = NormalDist().inv_cdf(0.975)
-    terms = (z**3 + z) / 4, (5 * z**5 + 16 * z**3 + 3 * z) / 96, (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384
-    return z + sum(term / freedom**power for power, term in enumerate(terms, 1))
+    after = difference(weights) if all(weights[row].any() for row in rows) else None
+    return {"covariate": label, "before": difference(np.ones(len(values))), "after": after}

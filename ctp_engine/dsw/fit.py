@@ -1,24 +1,25 @@
 """`fit_effects`: from a cohort to a DSW ensemble with its checks."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from typing import Any
 
 import numpy as np
 import torch
 
-from ctp_engine import __version__
-from ctp_engine.arguments import check_fit_arguments
-from ctp_engine.cohort.cohort import Cohort
+from ctp_engine.cohort.cohort import Cohort, require_cohort
 from ctp_engine.device import choose_device, threads_for
-from ctp_engine.dsw.checks import run_checks, validate
-from ctp_engine.dsw.encoding import Encoding
+from ctp_engine.dsw.card import EffectCard
+from ctp_engine.dsw.checks import run_checks, validate_outcomes
+from ctp_engine.dsw.encoding import DecisionEncoding
+from ctp_engine.dsw.estimand import check_estimand
 from ctp_engine.dsw.model import EffectModel
-from ctp_engine.dsw.network import Network
-from ctp_engine.dsw.question import pose
+from ctp_engine.dsw.network import DSWNetwork
 from ctp_engine.dsw.settings import EffectSettings
 from ctp_engine.dsw.training import Folds, cross_fitted, train
-from ctp_engine.errors import FitError
+from ctp_engine.errors import FitError, InputError
+from ctp_engine.evaluation.card import card_header, cohort_summary
+from ctp_engine.learning.arguments import MAX_MEMBERS, FitArguments
 from ctp_engine.learning.progress import Progress, reporting
 
 
@@ -41,42 +42,43 @@ def fit_effects(
     `effort` scales the training steps, `source` describes the data on the card, and `progress` is told the share
     done and the stage, and may raise `Cancelled`.
     """
-    check_fit_arguments(cohort, seed, members, effort, fewest_members=2)
-    seed, members, chosen, settings = int(seed), int(members), choose_device(device), settings or EffectSettings()
-    question, schema = pose(cohort, treatment, outcome, horizon)
+    arguments, chosen, settings = (
+        FitArguments(seed, members, effort),
+        choose_device(device),
+        settings or EffectSettings(),
+    )
+    seed, members, effort = astuple(arguments)
+    if members < 2:  # each patient needs a member that did not train on them
+        raise InputError(f"members cannot be {members}. Give a whole number from 2 to {MAX_MEMBERS}.")
+    estimand, schema = check_estimand(require_cohort(cohort), treatment, outcome, horizon)
     with reporting(progress) as report, threads_for(len(schema.features)):
         report(0.0, "Reading the histories")
-        encoding, random = Encoding.fit(cohort, schema, question), np.random.default_rng(seed)
-        histories, folds = encoding.histories(cohort, chosen), Folds.draw(len(cohort.patients), members, random)
-        network = Network(members, *encoding.sizes, settings, seed).to(chosen)
-        for done in train(network, histories, folds, settings, effort, random):
+        encoding, rng = DecisionEncoding.fit(cohort, schema, estimand), np.random.default_rng(seed)
+        tensors, folds = encoding.tensors(cohort, chosen), Folds.draw(len(cohort.patients), members, rng)
+        network = DSWNetwork(members, *encoding.sizes, settings, seed).to(chosen)
+        for done in train(network, tensors, folds, settings, effort, rng):
             report(0.95 * done, "Learning the effects")
 
         report(0.95, "Checking overlap and balance")
-        predicted = cross_fitted(network.requires_grad_(False), histories, folds).cpu().numpy()
+        predicted = cross_fitted(network.requires_grad_(False), tensors, folds).cpu().numpy()
         if not np.isfinite(predicted).all():
             raise FitError("The fit diverged, so there is no model. Look for extreme values, or try another seed.")
-        decisions = question.decisions(cohort, schema)
+        decisions = estimand.decisions(cohort, schema)
         checks = run_checks(decisions, predicted, encoding.covariates(cohort))
-        network.raise_effect(encoding.outcome.missed_effect(decisions, predicted))
+        network.shift_effect(encoding.outcome.effect_correction(decisions, predicted))
         report(1.0, "Checking overlap and balance")
 
-    card = {
-        "version": __version__,
-        "seed": seed,
+    card: EffectCard = {
+        **card_header(seed, source, schema.notes),
         "members": members,
-        "settings": {"effort": float(effort), "network": asdict(settings)},
-        "source": dict(source or {}),
-        "notes": list(schema.notes),
-        "question": asdict(question),
+        "settings": {"effort": effort, "network": asdict(settings)},
+        "question": asdict(estimand),
         "cohort": {
-            "patients": len(cohort.patients),
-            "visits": len(cohort.times),
-            "decisions": int(decisions.judged.sum()),
-            "usual_gap": encoding.usual_gap,
-            "time_unit": schema.time_unit,
+            **cohort_summary(cohort),
+            "decisions": int(decisions.has_outcome.sum()),
+            "usual_gap": encoding.typical_gap,
         },
-        "validation": validate(decisions, predicted),
+        "validation": validate_outcomes(decisions, predicted),
         "checks": checks,
     }
     return EffectModel(encoding, network, card)

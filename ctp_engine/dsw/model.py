@@ -1,38 +1,43 @@
 """A fitted DSW ensemble and the questions that it answers."""
 
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from ctp_engine.arguments import require_cohort
-from ctp_engine.cohort.cohort import Cohort
+from ctp_engine.cohort.cohort import Cohort, require_cohort
 from ctp_engine.cohort.schema import Schema
-from ctp_engine.dsw.encoding import Encoding
-from ctp_engine.dsw.histories import Histories, Windows
-from ctp_engine.dsw.network import Network, Reading
-from ctp_engine.dsw.question import Question
+from ctp_engine.cohort.windows import Windows
+from ctp_engine.dsw.card import EffectCard
+from ctp_engine.dsw.encoding import DecisionEncoding
+from ctp_engine.dsw.estimand import Estimand
+from ctp_engine.dsw.network import WINDOW, DSWNetwork, NetworkOutput
 from ctp_engine.dsw.settings import EffectSettings
-from ctp_engine.folder import write_folder
+from ctp_engine.dsw.summary import describe_failed_checks, describe_findings
+from ctp_engine.dsw.tensors import DecisionTensors
+from ctp_engine.evaluation.cautions import fit_cautions
+from ctp_engine.fitted import FittedModel
+from ctp_engine.store.folder import ModelKind
 
 _VISITS_AT_ONCE = 8000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class EffectModel:
+class EffectModel(FittedModel):
     """What `fit_effects` returns. `card` holds the cohort's size, the validation and the checks."""
 
-    encoding: Encoding
-    network: Network
-    card: dict[str, Any]
+    kind: ClassVar[ModelKind] = "dsw"
+
+    encoding: DecisionEncoding
+    network: DSWNetwork
+    card: EffectCard
 
     def __repr__(self) -> str:
-        treatment, outcome, horizon = vars(self.question).values()
+        treatment, outcome, horizon = vars(self.estimand).values()
         return f"EffectModel({treatment=}, {outcome=}, {horizon=}, members={self.members})"
 
     @property
@@ -40,8 +45,8 @@ class EffectModel:
         return self.encoding.schema
 
     @property
-    def question(self) -> Question:
-        return self.encoding.question
+    def estimand(self) -> Estimand:
+        return self.encoding.estimand
 
     @property
     def members(self) -> int:
@@ -51,6 +56,20 @@ class EffectModel:
     def device(self) -> torch.device:
         return self.network.embed.device
 
+    @property
+    def cautions(self) -> tuple[str, ...]:
+        return fit_cautions(self.card["settings"], self.card["validation"])
+
+    @property
+    def failed_checks(self) -> tuple[str, ...]:
+        """A sentence for each check of overlap or balance that fails."""
+        return tuple(describe_failed_checks(self.card))
+
+    @property
+    def findings(self) -> tuple[str, ...]:
+        """The average effect, the overlap and the error on unseen patients, as sentences."""
+        return tuple(describe_findings(self.card, self.encoding.outcome.column))
+
     def estimate(self, patients: Cohort) -> pd.DataFrame:
         """A row per patient, for the decision at their last visit. The treatment recorded at that visit is not read.
 
@@ -58,10 +77,10 @@ class EffectModel:
         false without overlap, without any measurement, or with a likely unit error. `attrs["notes"]` lists what
         looks wrong in the table.
         """
-        patients, histories = self._read(patients)
+        patients, tensors = self._encode(patients)
         found = torch.zeros(len(patients.patients), 5, dtype=torch.float64, device=self.device)
-        for windows, rows, reading in self._latest(histories):
-            propensity, untreated, treated = histories.predicted(reading, rows)[:, -1].unbind(-1)
+        for windows, rows, output in self._latest_windows(tensors):
+            propensity, untreated, treated = tensors.predicted(output, rows)[:, -1].unbind(-1)
             summary = [untreated.mean(0), treated.mean(0), *(treated - untreated).aminmax(dim=0), propensity.mean(0)]
             found[torch.as_tensor(windows.patient, device=self.device)] = torch.stack(summary, 1)
         frame = pd.DataFrame(found.cpu().numpy(), columns=["untreated", "treated", "min", "max", "propensity"])
@@ -83,33 +102,29 @@ class EffectModel:
 
     def attention(self, patients: Cohort) -> pd.DataFrame:
         """`patient`, `time` and `attention`: the mean weight of each visit in the decision at the patient's last."""
-        patients, histories = self._read(patients)
+        patients, tensors = self._encode(patients)
         weights = torch.zeros(len(patients.times), device=self.device)
-        for _, rows, reading in self._latest(histories):
-            weights[rows[0]] = reading.attention.mean(0)
+        for _, rows, output in self._latest_windows(tensors):
+            weights[rows[0]] = output.attention.mean(0)
         return patients.visits[["patient", "time"]].assign(attention=weights.cpu().numpy().astype(np.float64))
 
-    def _read(self, patients: Cohort) -> tuple[Cohort, Histories]:
+    def _encode(self, patients: Cohort) -> tuple[Cohort, DecisionTensors]:
         patients = require_cohort(patients).in_unit(self.schema.time_unit)
-        return patients, self.encoding.histories(patients, self.device)
+        return patients, self.encoding.tensors(patients, self.device)
 
-    def _latest(self, histories: Histories) -> Iterator[tuple[Windows, Tensor, Reading]]:
+    def _latest_windows(self, tensors: DecisionTensors) -> Iterator[tuple[Windows, Tensor, NetworkOutput]]:
         """Batches of equally long histories, so that the last row of each is its patient's last visit."""
-        for group in Windows.latest(histories.starts).by_length(1):
+        for group in Windows.latest(tensors.starts, WINDOW).by_length(1):
             for part in np.array_split(np.arange(len(group)), -(-len(group) * group.longest // _VISITS_AT_ONCE)):
                 rows = group[part].rows(self.device)[0].expand(self.members, -1, -1)
-                yield group[part], rows, histories.read(self.network, rows)
+                yield group[part], rows, tensors.run(self.network, rows)
 
-    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
-        """Write a folder that `load` reads. It holds no patient's rows."""
-        description = {"encoding": self.encoding.to_json(), "card": self.card}
-        write_folder(path, "dsw", description, self.network.state_dict(), overwrite)
+    def _contents(self) -> tuple[dict[str, Any], Mapping[str, Tensor]]:
+        return {"encoding": self.encoding.to_json(), "card": self.card}, self.network.state_dict()
 
     @classmethod
-    def restore(
-        cls, description: Mapping[str, Any], tensors: Mapping[str, Tensor], device: torch.device
-    ) -> "EffectModel":
-        encoding, card = Encoding.from_json(description["encoding"]), description["card"]
-        network = Network(card["members"], *encoding.sizes, EffectSettings(**card["settings"]["network"]))
-        network.load_state_dict(tensors)
-        return cls(encoding, network.requires_grad_(False).to(device), card)
+    def _restore(cls, description: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Self:
+        encoding, card = DecisionEncoding.from_json(description["encoding"]), description["card"]
+        network = DSWNetwork(card["members"], *encoding.sizes, EffectSettings(**card["settings"]["network"]))
+        network.to(tensors["embed"].device).load_state_dict(tensors)
+        return cls(encoding, network.requires_grad_(False), card)

@@ -1,27 +1,25 @@
 """A DSW card's findings in sentences, for the command line and the dashboard. All of it is plain text."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from ctp_engine.cohort.column import Column
+from ctp_engine.dsw.card import Balance, EffectCard
 from ctp_engine.dsw.checks import BALANCED
 
-_MOST_OVERLAP = 0.8
+_AMPLE_OVERLAP = 0.8
 
 
-def imbalanced(card: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+def imbalanced(card: EffectCard) -> list[Balance]:
     """The covariates on which the arms still differ after weighting, worst first."""
     rows = [row for row in card["checks"]["balance"] if abs(row["after"] or 0) > BALANCED]
-    return sorted(rows, key=lambda row: -abs(row["after"]))
+    return sorted(rows, key=lambda row: -abs(row["after"] or 0))
 
 
-def findings(card: Mapping[str, Any], outcome: Column) -> list[str]:
+def describe_findings(card: EffectCard, outcome: Column) -> list[str]:
     """The average effect beside the naive difference, the overlap, and the error on unseen patients."""
     checks = card["checks"]
     factor, unit = (100, " percentage points") if outcome.kind == "yes_no" else (1, f" {outcome.unit}".rstrip())
     effect = "No average effect can be given"
     if average := checks["average_effect"]:
-        estimate, low, high = (factor * average[key] for key in ("estimate", "low", "high"))
+        estimate, low, high = (factor * end for end in (average["estimate"], average["low"], average["high"]))
         effect = f"The average effect is {estimate:+.3g}{unit} (95% interval {low:+.3g} to {high:+.3g})"
     untreated, treated = (f"{arm['effective']:,.0f} of {arm['decisions']:,}" for arm in checks["sample"].values())
     return [
@@ -32,7 +30,7 @@ def findings(card: Mapping[str, Any], outcome: Column) -> list[str]:
     ]
 
 
-def cautions(card: Mapping[str, Any]) -> list[str]:
+def describe_failed_checks(card: EffectCard) -> list[str]:
     """A sentence for each check that fails."""
     checks, found = card["checks"], []
     if checks["average_effect"] is None:
@@ -40,13 +38,11 @@ def cautions(card: Mapping[str, Any]) -> list[str]:
             "The history all but decides who is treated, so there are too few like patients in both arms to compare. "
             "No estimate is supported."
         )
-    elif (share := checks["overlap"]["share"]) < _MOST_OVERLAP:
+    elif (share := checks["overlap"]["share"]) < _AMPLE_OVERLAP:
         found.append(f"The average effect holds only for the {share:.0%} of decisions that could have gone either way.")
     if rows := imbalanced(card):
         found.append(
             f"After weighting, the arms still differ by more than {BALANCED} standard deviations on {len(rows)} of "
             f"{len(checks['balance'])} covariates, most on '{rows[0]['covariate']}' ({rows[0]['after']:+.2f})."
         )
-    if not card["validation"]["beats_last_value"]:
-        found.append("The model predicts the outcome no better than its last value does.")
     return found

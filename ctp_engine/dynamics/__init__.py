@@ -1,1 +1,1 @@
-"""The masked per-feature networks, the solver, and the two ways to infer a patient's state."""
+"""The state-space model: a masked neural ODE, its noise and likelihoods, the solver, and the state estimators."""

@@ -1,97 +1,118 @@
-"""The paper's way to a patient's state: an LSTM that reads the visits and proposes where they began (Eq. 1 and 2)."""
+"""The paper's state estimator: an LSTM that maps the visits to a distribution of the initial state (Eq. 1 and 2)."""
 
 from functools import partial
 
 import torch
+from jaxtyping import Bool, Float
 from torch import Tensor
 
-from ctp_engine.dynamics.field import Field, Patient, Weights, relax
-from ctp_engine.dynamics.histories import Batch
-from ctp_engine.dynamics.layout import OPEN, Layout
-from ctp_engine.dynamics.noise import Noise, interval_evidence, student_constant, student_cost
-from ctp_engine.dynamics.solver import advance
+from ctp_engine.dynamics.batches import Batch
+from ctp_engine.dynamics.indices import StateIndex
+from ctp_engine.dynamics.noise import NoiseModel
+from ctp_engine.dynamics.solver import solver_step
+from ctp_engine.dynamics.state_space import OPEN_END, StateSpace
+from ctp_engine.dynamics.vector_field import RandomEffects, VectorField, Weights, exposure_after
 
-MEMORY = 48
+LSTM_WIDTH = 48
 
 
-def encoder_weights(layout: Layout, generator: torch.Generator) -> Weights:
-    read = 2 * len(layout.features) + len(layout.node_of_input) - layout.states + 1 + MEMORY
-    bias = torch.zeros(1, 1, 4 * MEMORY)
-    bias[..., MEMORY : 2 * MEMORY] = 1  # remember, until told otherwise
+def initial_encoder_weights(space: StateSpace, generator: torch.Generator) -> Weights:
+    cells = 2 * len(space.features)  # the values and their mask
+    inputs = cells + space.input_index.n_exogenous + 1 + LSTM_WIDTH
+    outputs = 2 * space.state_index.n_augmented  # the means and the log sds
+    bias = torch.zeros(1, 1, 4 * LSTM_WIDTH)
+    bias[..., LSTM_WIDTH : 2 * LSTM_WIDTH] = 1  # the forget gate starts open
     return {
-        "gates": torch.randn(1, read, 4 * MEMORY, generator=generator) / read**0.5,
-        "gate_bias": bias,
-        "head": torch.zeros(1, MEMORY + 2 * len(layout.features), 6 * layout.states),
-        "head_bias": torch.zeros(1, 1, 6 * layout.states),
+        "lstm_weight": torch.randn(1, inputs, 4 * LSTM_WIDTH, generator=generator) / inputs**0.5,
+        "lstm_bias": bias,
+        "head_weight": torch.zeros(1, LSTM_WIDTH + cells, outputs),
+        "head_bias": torch.zeros(1, 1, outputs),
     }
 
 
-def encode(weights: Weights, batch: Batch, shown: Tensor | None = None) -> tuple[Tensor, Tensor]:
-    """The mean and sd of a patient's vector at the first visit, in sds of the cohort's, from the nodes `shown`.
+def encode(
+    weights: Weights, batch: Batch, assimilate: Bool[Tensor, "knot model patient 1"] | None = None
+) -> tuple[Float[Tensor, "model patient augmented"], Float[Tensor, "model patient augmented"]]:
+    """The mean and sd of the whitened initial state (see `initial_state`), from the visits in `assimilate`.
 
-    The LSTM reads backwards, to end on the visit that it must describe. It is written out because `torch.nn.LSTM`
+    The LSTM runs backwards, to end on the visit that it must describe. It is written out because `torch.nn.LSTM`
     cannot run a batch of models.
     """
-    seen = batch.exact + batch.interval
-    lower = torch.where(batch.lower > -OPEN, batch.lower, batch.upper - 1)
-    upper = torch.where(batch.upper < OPEN, batch.upper, batch.lower + 1)
-    cells = torch.cat([(lower + upper) / 2 * seen, seen], dim=-1)
-    static = batch.static.expand(len(seen), -1, -1, -1)
-    visits = torch.cat([cells, static, batch.dose, batch.clock, batch.step.cumsum(0) / 4], dim=-1)
-    read = (seen.sum(-1, keepdim=True) > 0) if shown is None else (seen.sum(-1, keepdim=True) > 0) & shown
-    output = memory = visits.new_zeros(*visits.shape[1:3], MEMORY)
-    for visit, counts in zip(visits.flip(0), read.flip(0), strict=True):
-        gates = torch.baddbmm(weights["gate_bias"], torch.cat([visit, output], dim=-1), weights["gates"])
-        admit, retain, emit = gates[..., : 3 * MEMORY].sigmoid().chunk(3, dim=-1)
-        memory = torch.where(counts, retain * memory + admit * gates[..., 3 * MEMORY :].tanh(), memory)
-        output = torch.where(counts, emit * memory.tanh(), output)
-    mean, log_sd = torch.baddbmm(weights["head_bias"], torch.cat([output, cells[0]], -1), weights["head"]).chunk(2, -1)
+    mask = batch.is_number + batch.is_interval
+    lower = torch.where(batch.lower > -OPEN_END, batch.lower, batch.upper - 1)
+    upper = torch.where(batch.upper < OPEN_END, batch.upper, batch.lower + 1)
+    cells = torch.cat([(lower + upper) / 2 * mask, mask], dim=-1)
+    static = batch.static.expand(len(mask), -1, -1, -1)
+    visits = torch.cat([cells, static, batch.dose, batch.time, batch.dt.cumsum(0) / 4], dim=-1)
+    is_read = mask.sum(-1, keepdim=True) > 0
+    is_read = is_read if assimilate is None else is_read & assimilate
+    hidden = cell = visits.new_zeros(*visits.shape[1:3], LSTM_WIDTH)
+    for visit, read in zip(visits.flip(0), is_read.flip(0), strict=True):
+        gates = torch.baddbmm(weights["lstm_bias"], torch.cat([visit, hidden], dim=-1), weights["lstm_weight"])
+        input_gate, forget_gate, output_gate = gates[..., : 3 * LSTM_WIDTH].sigmoid().chunk(3, dim=-1)
+        cell = torch.where(read, forget_gate * cell + input_gate * gates[..., 3 * LSTM_WIDTH :].tanh(), cell)
+        hidden = torch.where(read, output_gate * cell.tanh(), hidden)
+    head = torch.baddbmm(weights["head_bias"], torch.cat([hidden, cells[0]], -1), weights["head_weight"])
+    mean, log_sd = head.chunk(2, -1)
     return mean, (log_sd - 1).clamp(-7.0, 1.0).exp()
 
 
-def entry_vector(noise: Noise, batch: Batch, standard: Tensor) -> Tensor:
-    return noise.entry_mean(batch.static, batch.clock[0]) + standard @ noise.entry_root[:, 0].mT
+def initial_state(
+    noise: NoiseModel, batch: Batch, whitened: Float[Tensor, "model patient augmented"]
+) -> Float[Tensor, "model patient augmented"]:
+    """The augmented state at the first visit, from coordinates in which its prior is standard normal."""
+    return noise.initial_mean(batch.static, batch.time[0]) + whitened @ noise.initial_cholesky[:, 0].mT
 
 
-def outside_inputs(field: Field, batch: Batch) -> Tensor:
-    """The static columns, exposures and clock at each node."""
-    exposures = [batch.exposure]
-    for dose, step in zip(batch.dose[1:], batch.step[1:], strict=True):
-        exposures.append(relax(exposures[-1], dose, field.onset, step))
-    return torch.cat([batch.static.expand(len(exposures), -1, -1, -1), torch.stack(exposures), batch.clock], dim=-1)
+def exogenous_at_knots(field: VectorField, batch: Batch) -> Float[Tensor, "knot model patient exogenous"]:
+    exposures = [batch.initial_exposure]
+    for dose, dt in zip(batch.dose[1:], batch.dt[1:], strict=True):
+        exposures.append(exposure_after(exposures[-1], dose, field.exposure_rate, dt))
+    return torch.cat([batch.static.expand(len(exposures), -1, -1, -1), torch.stack(exposures), batch.time], dim=-1)
 
 
-def decode(field: Field, entry: Tensor, outside: Tensor, steps: Tensor, gumbel: Tensor | None = None) -> Tensor:
-    """Eq. 5: the states at each node, for a patient who enters as `entry`."""
-    states, patient = [entry[..., : field.states]], Patient.of(entry[..., field.states :])
+def decode(
+    field: VectorField,
+    index: StateIndex,
+    initial: Float[Tensor, "model patient augmented"],
+    exogenous: Float[Tensor, "knot model patient exogenous"],
+    dt: Float[Tensor, "knot model patient 1"],
+    logistic_noise: Float[Tensor, "knot model patient state"] | None = None,
+) -> Float[Tensor, "knot model patient state"]:
+    """Eq. 5: the solution of the ODE at each knot."""
+    states, random_effects = [initial[..., index.states]], RandomEffects.of(initial[..., index.random_effects])
 
-    def slope(node: int, share: float | Tensor, state: Tensor) -> Tensor:
-        inputs = outside[node - 1] + share * (outside[node] - outside[node - 1])
-        return field(state, patient, inputs, None if gumbel is None else gumbel[node])
+    def derivative(knot: int, fraction: float | Tensor, state: Tensor) -> Tensor:
+        inputs = exogenous[knot - 1] + fraction * (exogenous[knot] - exogenous[knot - 1])
+        return field(state, random_effects, inputs, None if logistic_noise is None else logistic_noise[knot])
 
-    for node in range(1, len(steps)):
-        states.append(advance(partial(slope, node), states[-1], steps[node])[0])
+    for knot in range(1, len(dt)):
+        states.append(solver_step(partial(derivative, knot), states[-1], dt[knot])[0])
     return torch.stack(states)
 
 
-def encoder_cost(
-    weights: Weights, field: Field, noise: Noise, batch: Batch, generator: torch.Generator, likelihood: bool = True
-) -> Tensor:
-    """Eq. 8 per history: the earlier visits are shown, and both they and the later ones must be reproduced.
+def encoder_loss(
+    weights: Weights,
+    field: VectorField,
+    noise: NoiseModel,
+    batch: Batch,
+    generator: torch.Generator | None,
+    likelihood: bool = True,
+) -> Float[Tensor, "model patient"]:
+    """Eq. 8: the encoder reads a random prefix of each history, and the whole history must be reconstructed.
 
-    With `likelihood`, errors are weighed by the learned noise and the KL term that Eq. 8 lacks is added.
+    With `likelihood` it is the negative ELBO. Without, it is the squared error that the paper prints.
     """
-    mean, sd = encode(weights, batch, batch.beginnings(generator))
-    entry = entry_vector(noise, batch, mean + sd * torch.randn_like(mean, generator=generator))
-    outside = outside_inputs(field, batch)
-    uniform = mean.new_empty(*batch.step.shape[:-1], field.states).uniform_(generator=generator)
-    gumbel = uniform.logit(eps=1e-4)  # the difference of two Gumbel draws
-    states = decode(field, entry, outside, batch.step, gumbel)
-    expected = torch.stack([field.visible(*node) for node in zip(states, outside, strict=True)])[..., :-1]
-    scatter = noise.scatter(expected)[0]
-    of_intervals = batch.interval * interval_evidence(batch.lower, batch.upper, expected, scatter)[0]
+    index, dof = noise.index, noise.degrees_of_freedom
+    mean, sd = encode(weights, batch, batch.random_prefixes(generator))
+    initial = initial_state(noise, batch, mean + sd * torch.randn_like(mean, generator=generator))
+    exogenous = exogenous_at_knots(field, batch)
+    uniform = mean.new_empty(*batch.dt.shape[:-1], index.n_states).uniform_(generator=generator)
+    states = decode(field, index, initial, exogenous, batch.dt, uniform.logit(eps=1e-4))
+    expected = torch.stack([field.output(*knot) for knot in zip(states, exogenous, strict=True)])[..., index.features]
+    noise_sd = noise.measurement_noise(expected)[0]
+    of_intervals = batch.intervals().nll(expected, noise_sd, dof)
     if not likelihood:
-        return (batch.exact * (batch.lower - expected) ** 2 + of_intervals).sum((0, -1))
-    of_numbers = student_cost((batch.lower - expected) / scatter, noise.freedom) + student_constant(noise.freedom)
-    divergence = ((mean**2 + sd**2 - 1) / 2 - sd.log()).sum(-1)
-    return (batch.exact * (of_numbers + scatter.log()) + of_intervals).sum((0, -1)) + divergence
+        return (batch.is_number * (batch.lower - expected) ** 2 + of_intervals).sum((0, -1))
+    kl_divergence = ((mean**2 + sd**2 - 1) / 2 - sd.log()).sum(-1)
+    return (batch.numbers().nll(expected, noise_sd, dof) + of_intervals).sum((0, -1)) + kl_divergence

@@ -1,93 +1,88 @@
-"""What is random: where patients start, how their course wanders, and how measurements scatter."""
+"""The random parts of the model: the initial distribution, the process noise and the measurement noise."""
 
 import torch
+from jaxtyping import Bool, Float
 from torch import Tensor
 
-from ctp_engine.dynamics.field import Weights
-from ctp_engine.dynamics.layout import Layout
+from ctp_engine.dynamics.indices import StateIndex
+from ctp_engine.dynamics.state_space import StateSpace
+from ctp_engine.dynamics.vector_field import Weights
 
-LOGISTIC = 1.7  # a normal with this sd is closest to the standard logistic
+_BINARY_LOG_SD = -0.1625  # log(LOGISTIC_SCALE / 2), with which a yes/no feature's state is half its logit
 
 
-def noise_weights(layout: Layout) -> Weights:
-    states = layout.states
-    covariates = layout.dose_inputs.start - states + 1
+def initial_noise_weights(space: StateSpace) -> Weights:
+    index, covariates = space.state_index, space.input_index.n_static + 1  # the static columns and the time
     return {
-        "entry": torch.zeros(1, states),
-        "entry_slopes": torch.zeros(1, covariates, states),
-        "entry_sd": torch.zeros(1, 3 * states),
-        "entry_links": torch.zeros(1, 3 * states, 3 * states),
-        "wander": torch.zeros(1, states),
-        "shared_wander": torch.full((1, states), 0.02),
-        "scatter": torch.zeros(1, states - 1),
-        "scatter_slope": torch.zeros(1, states - 1),
-        "shared_scatter": torch.full((1, states - 1), 0.02),
-        "tails": torch.zeros(1, states - 1),
+        "initial_mean": torch.zeros(1, index.n_states),
+        "initial_slopes": torch.zeros(1, covariates, index.n_states),
+        "initial_sd": torch.zeros(1, index.n_augmented),
+        "initial_correlation": torch.zeros(1, index.n_augmented, index.n_augmented),
+        "process_noise": torch.zeros(1, index.n_states),
+        "process_loading": torch.full((1, index.n_states), 0.02),
+        "measurement_noise": torch.zeros(1, index.n_features),
+        "measurement_slope": torch.zeros(1, index.n_features),
+        "measurement_loading": torch.full((1, index.n_features), 0.02),
+        "degrees_of_freedom": torch.zeros(1, index.n_features),
     }
 
 
-class Noise:
-    """The distributions that `weights` stand for. A patient's vector is the states, the offsets and the log rates."""
+class NoiseModel:
+    """The distributions that the unconstrained `weights` parametrise.
 
-    def __init__(self, weights: Weights, yes_no: Tensor | None, constants: bool) -> None:
-        self._weights = weights
-        states = weights["entry"].shape[1]
-        eye = torch.eye(3 * states, device=weights["entry"].device, dtype=weights["entry"].dtype)
-        observed = 1 - eye[states - 1, :states]  # the hidden confounder's scale is fixed, and it has no rate
-        of_state, of_offset, of_rate = (2 * weights["entry_sd"]).clamp(-6.0, 2.0).exp().chunk(3, dim=-1)
-        varies = 1.0 if constants else 1e-3
-        of_rate = 0.6 * (of_rate / 3).tanh()  # beyond this, the filter's linearisation in the rate fails
-        sd = torch.cat([of_state**observed, 0.25 * varies * of_offset, varies * (of_rate * observed + 1e-3)], dim=-1)
-        links = eye + weights["entry_links"].tril(-1)
-        self.entry_root = (sd[..., None] * links / links.norm(dim=-1, keepdim=True))[:, None]
-
-        self.wander = _covariance(
-            0.2 * (2 * weights["wander"]).clamp(-5.0, 3.0).exp(), weights["shared_wander"] * observed
-        )
-        self._log_scatter = (2 * weights["scatter"] - 1.2).clamp(-5.5, 1.0)[:, None]
-        self._slope = 0.5 * weights["scatter_slope"].tanh()[:, None]
-        shared = weights["shared_scatter"]
-        if yes_no is not None:
-            self._log_scatter = torch.where(yes_no[:-1], -0.1625, self._log_scatter)  # log(LOGISTIC / 2)
-            self._slope, shared = self._slope * ~yes_no[:-1], shared * ~yes_no[:-1]
-        self._shared = shared[:, None]
-        self.freedom = 3 + (2 * weights["tails"] + 2.5).clamp(max=4.5).exp()[:, None]
-
-    def entry_mean(self, static: Tensor, clock: Tensor) -> Tensor:
-        """Where patients with these static columns, entering at this time, start. Treatments have no say."""
-        state = torch.baddbmm(
-            self._weights["entry"][:, None], torch.cat([static, clock], -1), self._weights["entry_slopes"]
-        )
-        return torch.nn.functional.pad(state, (0, 2 * state.shape[-1]))
-
-    def scatter(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """A measurement's own sd at these values, and its loading on the error that a visit's measurements share."""
-        own = torch.addcmul(self._log_scatter, self._slope, features.clamp(-2.5, 2.5)).exp()
-        return own, own * self._shared
-
-
-def _covariance(own: Tensor, shared: Tensor) -> Tensor:
-    shared = own * shared
-    return (torch.diag_embed(own**2) + shared[..., None] * shared[..., None, :])[:, None]
-
-
-def interval_evidence(lower: Tensor, upper: Tensor, mean: Tensor, sd: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Minus the log probability of an interval, and the log probability's slope and minus its curvature in `mean`.
-
-    The logistic distribution stands in for the normal: it is stable far out, and gives a yes/no feature its logit.
+    Process and measurement noise each have an independent part and one factor that all features load on. Without
+    `random_effects`, the variance of the offsets and rates is all but 0.
     """
-    sharpness = LOGISTIC / sd
-    low, high = (lower - mean) * sharpness, (upper - mean) * sharpness
-    softplus = torch.nn.functional.softplus
-    cost = softplus(low) + softplus(-high) - torch.log(1e-6 - torch.expm1(low - high))
-    below, within = low.sigmoid(), high.sigmoid()
-    return cost, (below + within - 1) * sharpness, (below * (1 - below) + within * (1 - within) + 2e-3) * sharpness**2
+
+    initial_cholesky: Float[Tensor, "model 1 augmented augmented"]  # of the covariance at a patient's first visit
+    process_covariance: Float[Tensor, "model 1 state state"]  # per unit of model time
+    degrees_of_freedom: Float[Tensor, "model 1 feature"]  # of the measurements' Student's t
+
+    def __init__(
+        self, weights: Weights, index: StateIndex, is_binary: Bool[Tensor, " state"] | None, random_effects: bool
+    ) -> None:
+        self._weights, self.index = weights, index
+        eye = torch.eye(index.n_augmented, device=weights["initial_sd"].device, dtype=weights["initial_sd"].dtype)
+        is_feature = eye[index.features, index.states].sum(0)  # a hidden state has a fixed scale, and no rate
+        sds = (2 * weights["initial_sd"]).clamp(-6.0, 2.0).exp()
+        state_sd, offset_sd, rate_sd = (sds[:, part] for part in (index.states, index.offsets, index.log_rates))
+        varies = 1.0 if random_effects else 1e-3
+        rate_sd = 0.6 * (rate_sd / 3).tanh()  # beyond this, the filter's linearisation in the rate fails
+        sd = torch.cat([state_sd**is_feature, 0.25 * varies * offset_sd, varies * (rate_sd * is_feature + 1e-3)], -1)
+        rows = eye + weights["initial_correlation"].tril(-1)
+        self.initial_cholesky = (sd[..., None] * rows / rows.norm(dim=-1, keepdim=True))[:, None]
+
+        self.process_covariance = _one_factor_covariance(
+            0.2 * (2 * weights["process_noise"]).clamp(-5.0, 3.0).exp(), weights["process_loading"] * is_feature
+        )
+        self._log_sd = (2 * weights["measurement_noise"] - 1.2).clamp(-5.5, 1.0)[:, None]
+        self._log_sd_slope = 0.5 * weights["measurement_slope"].tanh()[:, None]
+        loading = weights["measurement_loading"]
+        if is_binary is not None:
+            binary = is_binary[index.features]
+            self._log_sd = torch.where(binary, _BINARY_LOG_SD, self._log_sd)
+            self._log_sd_slope, loading = self._log_sd_slope * ~binary, loading * ~binary
+        self._loading = loading[:, None]
+        self.degrees_of_freedom = 3 + (2 * weights["degrees_of_freedom"] + 2.5).clamp(max=4.5).exp()[:, None]
+
+    def initial_mean(
+        self, static: Float[Tensor, "model patient static"], time: Float[Tensor, "model patient 1"]
+    ) -> Float[Tensor, "model patient augmented"]:
+        """The mean at the first visit, linear in the static columns and the time. The random effects have mean 0."""
+        covariates = torch.cat([static, time], -1)
+        state = torch.baddbmm(self._weights["initial_mean"][:, None], covariates, self._weights["initial_slopes"])
+        return torch.nn.functional.pad(state, (0, self.index.n_augmented - self.index.n_states))
+
+    def measurement_noise(
+        self, features: Float[Tensor, "*knot model batch feature"]
+    ) -> tuple[Float[Tensor, "*knot model batch feature"], Float[Tensor, "*knot model batch feature"]]:
+        """The sd of each measurement's independent error at these values, and its loading on a visit's common error."""
+        sd = torch.addcmul(self._log_sd, self._log_sd_slope, features.clamp(-2.5, 2.5)).exp()
+        return sd, sd * self._loading
 
 
-def student_cost(surprise: Tensor, freedom: Tensor) -> Tensor:
-    """Minus the log density of Student's t, without its normalising constant."""
-    return (freedom + 1) / 2 * torch.log1p(surprise * surprise / freedom)
-
-
-def student_constant(freedom: Tensor) -> Tensor:
-    return torch.lgamma(freedom / 2) - torch.lgamma((freedom + 1) / 2) + torch.log(freedom * torch.pi) / 2
+def _one_factor_covariance(
+    sd: Float[Tensor, "model state"], relative_loading: Float[Tensor, "model state"]
+) -> Float[Tensor, "model 1 state state"]:
+    loading = sd * relative_loading
+    return (torch.diag_embed(sd**2) + loading[..., None] * loading[..., None, :])[:, None]

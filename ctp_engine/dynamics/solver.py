@@ -1,66 +1,88 @@
-"""Solving the ODE (Eq. 5), with each patient on their own steps, and reading the solution between the steps."""
+"""Solving the ODE (Eq. 5) with a step size per patient, and interpolating the solution between the steps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import torch
+from jaxtyping import Float, Int
 from torch import Tensor
 
-from ctp_engine.dynamics.field import BOUND
-
 Solver = Literal["rk4", "dopri5"]
-Slope = Callable[[float | Tensor, Tensor], Tensor]  # of the share of the step that has passed, and the state
+Derivative = Callable[[float | Tensor, Tensor], Tensor]  # of the fraction of the step that has passed, and the state
 
-STEP = 0.25
+STEP_SIZE = 0.25  # in model time
+STATE_BOUND = 12.0  # states are clipped at so many standard deviations
 
 
-def advance(slope: Slope, state: Tensor, step: Tensor, solver: Solver = "rk4") -> tuple[Tensor, Tensor]:
-    """The state after `step`, which differs between patients, and the bend of the way there (see `Path`).
+def solver_step(
+    derivative: Derivative,
+    state: Float[Tensor, "*batch patient state"],
+    dt: Float[Tensor, ""] | Float[Tensor, "... patient 1"],
+    solver: Solver = "rk4",
+) -> tuple[Float[Tensor, "*batch patient state"], Float[Tensor, "*batch patient state"]]:
+    """The state after `dt`, and the step's quadratic coefficient for `DenseOutput`.
 
-    "dopri5" is the paper's adaptive solver, with the adjoint method. Its steps are shared by the batch.
+    "rk4" is one classical Runge-Kutta step. "dopri5" is the paper's adaptive solver, whose steps the batch shares.
     """
-    first = slope(0.0, state)
+    k1 = derivative(0.0, state)
     if solver == "dopri5":
         from torchdiffeq import odeint_adjoint
 
         span = torch.arange(2, device=state.device, dtype=state.dtype)
         end = odeint_adjoint(
-            lambda share, at: step * slope(share, at), state, span, rtol=1e-5, atol=1e-6, adjoint_params=()
+            lambda fraction, at: dt * derivative(fraction, at), state, span, rtol=1e-5, atol=1e-6, adjoint_params=()
         )[-1]
-        last = slope(1.0, end)
+        k4 = derivative(1.0, end)
     else:
-        second = slope(0.5, torch.addcmul(state, step, first, value=0.5))
-        third = slope(0.5, torch.addcmul(state, step, second, value=0.5))
-        last = slope(1.0, torch.addcmul(state, step, third))
-        end = torch.addcmul(state, step, (first + last).add_(second + third, alpha=2), value=1 / 6)
-    return end.clamp(-BOUND, BOUND), (first - last) * (step / 2)
+        k2 = derivative(0.5, torch.addcmul(state, dt, k1, value=0.5))
+        k3 = derivative(0.5, torch.addcmul(state, dt, k2, value=0.5))
+        k4 = derivative(1.0, torch.addcmul(state, dt, k3))
+        end = torch.addcmul(state, dt, (k1 + k4).add_(k2 + k3, alpha=2), value=1 / 6)
+    return end.clamp(-STATE_BOUND, STATE_BOUND), (k1 - k4) * (dt / 2)
 
 
 @dataclass(frozen=True)
-class Path:
-    """A parabola per step: `begin + share * (end - begin) + share * (1 - share) * bend`.
+class DenseOutput:
+    """A solution as one parabola per step: `start + s * (end - start) + s * (1 - s) * quadratic`, for s from 0 to 1.
 
-    The tensors are [..., patient, step, state]. A step may begin elsewhere than the one before ended: a hold jumps.
+    A step need not start where the one before ended, because an intervention can make a state jump.
     """
 
-    begin: Tensor
-    end: Tensor
-    bend: Tensor
+    start: Float[Tensor, "*batch patient step state"]
+    end: Float[Tensor, "*batch patient step state"]
+    quadratic: Float[Tensor, "*batch patient step state"]
 
-    def at(self, step: Tensor, share: Tensor) -> Tensor:
-        """The states [..., patient, time, state] at the places `step`, `share` [patient, time]."""
-        index = step + self.begin.shape[-2] * torch.arange(len(step), device=step.device)[:, None]
-        begin, end, bend = (
+    def at(
+        self, step: Int[Tensor, "patient time"], fraction: Float[Tensor, "patient time"]
+    ) -> Float[Tensor, "*batch patient time state"]:
+        """The states at the positions that `locate_steps` gives."""
+        index = step + self.start.shape[-2] * torch.arange(len(step), device=step.device)[:, None]
+        start, end, quadratic = (
             part.flatten(-3, -2).index_select(-2, index.flatten()).unflatten(-2, step.shape)
-            for part in (self.begin, self.end, self.bend)
+            for part in (self.start, self.end, self.quadratic)
         )
-        share = share[..., None].to(begin.dtype)
-        return begin.lerp_(end.addcmul_(bend, 1 - share), share)  # in place, since these are the largest tensors
+        fraction = fraction[..., None].to(start.dtype)
+        return start.lerp_(end.addcmul_(quadratic, 1 - fraction), fraction)  # in place: these are the largest tensors
 
 
-def locate(knots: Tensor, times: Tensor) -> tuple[Tensor, Tensor]:
-    """For `times` [patient, time], the step between `knots` [patient, knot] that each is in, and how far into it."""
-    step = (torch.searchsorted(knots, times.contiguous(), right=True) - 1).clamp(0, knots.shape[1] - 2)
-    begin, end = knots.gather(1, step), knots.gather(1, step + 1)
-    return step, ((times - begin) / (end - begin).clamp(min=1e-12)).clamp(0, 1)
+def locate_steps(
+    knots: Float[np.ndarray, "patient knot"], times: Float[np.ndarray, "patient time"], device: torch.device
+) -> tuple[Int[Tensor, "patient time"], Float[Tensor, "patient time"]]:
+    """The step between two knots that each time lies in, and the fraction of that step that has passed."""
+    grid, asked = (torch.tensor(part, device=device).contiguous() for part in (knots, times))
+    step = (torch.searchsorted(grid, asked, right=True) - 1).clamp(0, grid.shape[1] - 2)
+    start, end = grid.gather(1, step), grid.gather(1, step + 1)
+    return step, ((asked - start) / (end - start).clamp(min=1e-12)).clamp(0, 1)
+
+
+def within_step(values: Sequence[Tensor], step: int, fraction: float | Tensor, stride: int = 2) -> Tensor:
+    """Quadratic interpolation of an input that is known at each step's start, midpoint and end.
+
+    With a `stride` of 2, a step's end is the next one's start. With 3, the input may jump between steps.
+    """
+    if not isinstance(fraction, Tensor):
+        return values[stride * step + round(2 * fraction)]
+    start, midpoint, end = values[stride * step : stride * step + 3]
+    return start + fraction * (end - start + (1 - fraction) * (4 * midpoint - 2 * start - 2 * end))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import networkx as nx
 import pandas as pd
 
+from ctp_engine.cohort.schema import HIDDEN
 from ctp_engine.errors import InputError
 
 Edge = tuple[str, str]
@@ -40,11 +41,11 @@ def compare_graphs(learned: nx.DiGraph, reference: nx.DiGraph, labels: Mapping[s
 
     The reference may call a column by its name or by its label in `labels`, in any letter case.
     """
-    columns = set(learned) - {"hidden"}
+    columns = set(learned) - {HIDDEN}
     spellings = {label.casefold(): name for name, label in (labels or {}).items() if name in columns}
     spellings |= {name.casefold(): name for name in sorted(columns)}
     names = {node: node if node in columns else spellings.get(node.casefold()) for node in reference}
-    unknown = tuple(sorted(node for node, name in names.items() if name is None and node != "hidden"))
+    unknown = tuple(sorted(node for node, name in names.items() if name is None and node != HIDDEN))
     if unknown and not any(names.values()):
         raise InputError(
             f"The graph names none of the model's columns: it has {', '.join(unknown[:5])}, "

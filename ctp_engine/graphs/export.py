@@ -7,8 +7,8 @@ from pathlib import PurePath
 import networkx as nx
 import pandas as pd
 
-from ctp_engine.cohort.export import to_csv
 from ctp_engine.errors import InputError
+from ctp_engine.tables.export import to_csv
 
 EDGE_COLUMNS = ("support", "strength", "sign", "origin")
 _SHAPES = {"static": "shape=box", "treatment": "shape=hexagon", "hidden": "style=dashed"}

@@ -1,1 +1,1 @@
-"""Fitting: the objective, graph identification, spreading the ensemble and calibration."""
+"""Fitting a CTP model. `fit.py` lists the stages."""

@@ -1,126 +1,93 @@
-"""Forecasting patients' later visits from their earlier ones, to correct the forecasts and set the ranges."""
+"""Fitting the prediction intervals and the bias correction to backtests."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from statistics import NormalDist
 
 import numpy as np
 import torch
+from jaxtyping import Bool, Float
 
-from ctp_engine.dynamics.histories import Histories, Indices
-from ctp_engine.dynamics.layout import Array
-from ctp_engine.whatif.batches import Part, split
-from ctp_engine.whatif.correction import TERMS, correction_terms
-from ctp_engine.whatif.ensemble import Ensemble
-from ctp_engine.whatif.forecast import Courses, forecast, measurement_spread
-from ctp_engine.whatif.question import Asked, Plan
+from ctp_engine.cohort.cohort import Cohort
+from ctp_engine.dynamics.histories import Histories
+from ctp_engine.ensemble.bias_correction import N_BIAS_REGRESSORS, bias_regressors
+from ctp_engine.ensemble.ensemble import Ensemble
+from ctp_engine.evaluation.backtest import Backtest, HistorySplit
+from ctp_engine.evaluation.validation import NOMINAL_COVERAGE
+from ctp_engine.questions.times import QueryTimes
 
-NOMINAL = 0.9
-_AHEAD = 16  # the most later visits of one patient that are forecast
-_PRIOR = 60  # measurements' worth of belief that a feature's errors are like all the features'
-
-_FLATTERY = 11.0  # over the number of patients: the share by which errors grow outside the sample
-_SHOWN = (0.3, 0.5, 0.7)  # shares of a history from which the correction is learned
-_RIDGE = 60.0  # measurements' worth of belief in no correction
+_PRIOR_COUNT = 60  # measurements' worth of belief that a feature's residuals are like all the features'
+_OPTIMISM = 11.0  # over the number of training patients: the share by which errors grow out of sample
+_SHARES_SHOWN = (0.3, 0.5, 0.7)  # of a history, in the backtests for the bias correction
+_RIDGE = 60.0  # measurements' worth of belief in no bias
 
 
-@dataclass(frozen=True)
-class Backtest:
-    """For each later visit and feature, NaN where it was not measured."""
+def residual_quantiles(
+    backtest: Backtest, is_pooled: Bool[np.ndarray, " feature"], coverage: float
+) -> Float[np.ndarray, "2 feature"]:
+    """How many predictive sds below and above the forecast an equal-tailed interval of this `coverage` must end.
 
-    known: Indices  # the last node that was shown
-    node: Indices
-    mean: Array  # the forecast, in the table's own units
-    below: Array  # by how many predicted standard deviations the measurement lay below the forecast
-    above: Array
-
-    @classmethod
-    def of(cls, ensemble: Ensemble, histories: Histories, share: Array | float = 0.5) -> "Backtest":
-        """Show each patient's first `share` of visits, and forecast the rest."""
-        known, later, count = _cut(histories, share)
-        results = np.empty((3, len(later), len(ensemble.layout.features)))
-        for part, courses in _forecasts(ensemble, histories, known, Asked(histories.time[later], count)):
-            found = torch.cat([courses.values.mean(0), *measurement_spread(ensemble, courses.states)])
-            results[:, part.rows] = found.cpu().numpy()[:, part.real]
-        mean, centre, sd = results
-        below, above = (centre - histories.upper[later]) / sd, (histories.lower[later] - centre) / sd
-        return cls(np.repeat(known, count), later, mean, below, above)
-
-    def ranges(self, counted: Array, nominal: float = NOMINAL) -> Array:
-        """[2, feature]: how far out the ends must lie for each to be passed `(1 - nominal) / 2` of the time.
-
-        A feature with few measurements borrows from the others that are `counted`.
-        """
-        level, ranges = (1 + nominal) / 2, np.empty((2, self.mean.shape[1]))
-        pooled = np.concatenate([self.below[:, counted > 0].ravel(), self.above[:, counted > 0].ravel()])
-        pooled = pooled[~np.isnan(pooled)]
-        usual = np.quantile(pooled, level) if len(pooled) > _PRIOR else torch.special.ndtri(torch.tensor(level)).item()
-        for side, errors in enumerate((self.below, self.above)):
-            count = (~np.isnan(errors)).sum(0)
-            own = np.nanquantile(np.where(count > 0, errors, usual), level, axis=0) if len(errors) else usual
-            ranges[side] = (count * own + _PRIOR * usual) / (count + _PRIOR)
-        return ranges.clip(min=0.1)
-
-    def inside(self, ranges: Array) -> Array:
-        """1 where the measurement lay within the range, and 0 where not."""
-        return np.where(np.isnan(self.below), np.nan, (self.below <= ranges[0]) & (self.above <= ranges[1]))
-
-    def stretch(self, ranges: Array, counted: Array, fitted: int) -> float:
-        """The factor on `ranges` that these unseen patients ask for, trusted as far as their number allows.
-
-        The ranges came from the `fitted` patients, and the fewer those were, the more they flatter the model.
-        """
-        expected = 1 + min(_FLATTERY / fitted, 0.5)
-        needed = np.maximum(self.below / ranges[0], self.above / ranges[1])[:, counted > 0]
-        needed = needed[~np.isnan(needed)]
-        if not len(needed):
-            return expected
-        trust = len(needed) / (len(needed) + 10 * _PRIOR)
-        return float(np.quantile(needed, NOMINAL).clip(0.7, 2.0) ** trust * expected ** (1 - trust))
-
-
-def corrected(ensemble: Ensemble, histories: Histories, values: Array) -> Ensemble:
-    """The ensemble with the correction that best forecasts these patients' `values` [visit, feature].
-
-    Each feature's least squares, in its own units, are shrunk as far as chance could explain them (James and Stein).
+    Each feature's empirical quantile is shrunk towards that of the pooled features, or of a normal distribution.
     """
-    layout, device = ensemble.layout, ensemble.device
-    ensemble = replace(ensemble, correction=torch.zeros_like(ensemble.correction))
-    features, sd = len(layout.features), np.array([column.sd for column in layout.columns])
-    measured = np.full((len(histories.time), features), np.nan)
-    measured[histories.is_visit] = values
-    moments, scores = np.zeros((features, TERMS, TERMS)), np.zeros((len(histories), features, TERMS))
-    for share in _SHOWN:
-        known, later, count = _cut(histories, share)
-        nodes, patient = np.insert(later, count.cumsum() - count, known), np.arange(len(count)).repeat(count + 1)
-        for part, courses in _forecasts(ensemble, histories, known, Asked(histories.time[nodes], count + 1)):
-            states, plain = courses.states[:, 0], courses.values[:, 0].mean(0)
-            elapsed = torch.tensor((part.times - part.times[:, :1]) / layout.clock.unit, device=device)[..., None]
-            slope = (ensemble.readout.natural(states + 0.1).mean(0) - plain) / 0.1
-            terms = slope[..., None] * correction_terms(states.mean(0)[:, :1], states.mean(0), elapsed.float())
-            error = (measured[nodes[part.rows]] - plain.cpu().numpy()[part.real]) / sd
-            design = terms.cpu().numpy()[part.real] * (~np.isnan(error) / sd)[..., None]
-            moments += np.einsum("rfi,rfj->fij", design, design)
-            np.add.at(scores, patient[part.rows], design * np.nan_to_num(error)[..., None])
-    total = scores.sum(0)[..., None]
-    chance = np.einsum("pfi,pfj->fij", scores, scores) + 1e-9 * np.eye(TERMS)
-    evidence = (total * np.linalg.solve(chance, total)).sum(1)
-    weights = np.linalg.solve(moments + _RIDGE * np.eye(TERMS), total)[..., 0] * (1 - TERMS / evidence.clip(min=TERMS))
-    return replace(ensemble, correction=torch.tensor(np.pad(weights, ((0, 1), (0, 0)))).to(ensemble.correction))
+    level, quantiles = (1 + coverage) / 2, np.empty((2, len(is_pooled)))
+    pooled = np.concatenate([backtest.below[:, is_pooled].ravel(), backtest.above[:, is_pooled].ravel()])
+    pooled = pooled[~np.isnan(pooled)]
+    prior = np.quantile(pooled, level) if len(pooled) > _PRIOR_COUNT else NormalDist().inv_cdf(level)
+    for side, residuals in enumerate((backtest.below, backtest.above)):
+        count = (~np.isnan(residuals)).sum(0)
+        own = np.nanquantile(np.where(count > 0, residuals, prior), level, axis=0) if len(residuals) else prior
+        quantiles[side] = (count * own + _PRIOR_COUNT * prior) / (count + _PRIOR_COUNT)
+    return quantiles.clip(min=0.1)
 
 
-def _cut(histories: Histories, share: Array | float) -> tuple[Indices, Indices, Indices]:
-    """Each patient's last node that is shown, the later visits of all patients, and how many each one has."""
-    visits = np.flatnonzero(histories.is_visit)
-    first, end = (np.searchsorted(visits, histories.first + past) for past in (0, histories.length))
-    shown = np.clip(np.ceil(share * (end - first)), 1, np.maximum(end - first - 1, 1)).astype(np.int64)
-    count = np.minimum(end - first - shown, _AHEAD)
-    later = visits[np.repeat(first + shown - (count.cumsum() - count), count) + np.arange(count.sum())]
-    return visits[first + shown - 1], later, count
+def calibration_factor(
+    held_out: Backtest,
+    quantiles: Float[np.ndarray, "2 feature"],
+    is_pooled: Bool[np.ndarray, " feature"],
+    n_training: int,
+) -> float:
+    """The factor on in-sample `quantiles` that gives held-out patients the nominal coverage, as in split conformal
+    prediction. With few measurements it is shrunk towards the optimism to be expected from `n_training` patients."""
+    expected = 1 + min(_OPTIMISM / n_training, 0.5)
+    scores = np.maximum(held_out.below / quantiles[0], held_out.above / quantiles[1])[:, is_pooled]
+    scores = scores[~np.isnan(scores)]
+    if not len(scores):
+        return expected
+    weight = len(scores) / (len(scores) + 10 * _PRIOR_COUNT)
+    return float(np.quantile(scores, NOMINAL_COVERAGE).clip(0.7, 2.0) ** weight * expected ** (1 - weight))
 
 
-def _forecasts(
-    ensemble: Ensemble, histories: Histories, known: Indices, asked: Asked
-) -> Iterator[tuple[Part, Courses]]:
-    earlier = histories.select(np.arange(len(histories)), known - histories.first + 1)
-    for part in split(ensemble, earlier, asked, Plan.none(len(histories))):
-        yield part, forecast(ensemble, part.histories, part.times, part.plan)[0]
+def with_bias_correction(ensemble: Ensemble, histories: Histories, cohort: Cohort) -> Ensemble:
+    """The ensemble with the bias coefficients that best forecast `histories`, which are a selection from `cohort`.
+
+    Each feature has a ridge regression in its own units, with James-Stein shrinkage by a Wald statistic that treats
+    each patient as a cluster.
+    """
+    space, device, n_regressors = ensemble.space, ensemble.device, N_BIAS_REGRESSORS
+    ensemble = replace(ensemble, bias_coefficients=torch.zeros_like(ensemble.bias_coefficients))
+    n_features, sd = len(space.features), np.array([column.sd for column in space.feature_columns])
+    measured = np.full((len(histories.time), n_features), np.nan)
+    measured[histories.is_visit] = space.schema.numbers(cohort, space.features)
+    gram = np.zeros((n_features, n_regressors, n_regressors))
+    scores = np.zeros((len(histories), n_features, n_regressors))
+    for share in _SHARES_SHOWN:
+        split = HistorySplit.of(histories, share)
+        # Each patient's last shown visit is asked for too, since the regressors start from it.
+        knots = np.insert(split.later, split.n_later.cumsum() - split.n_later, split.last_shown)
+        query = QueryTimes(histories.time[knots], split.n_later + 1)
+        for chunk, trajectories in split.forecasts(ensemble, query):
+            states, mean = trajectories.states[:, 0], trajectories.values[:, 0].mean(0)
+            elapsed = torch.tensor((chunk.times - chunk.times[:, :1]) / space.time_scale.unit, device=device)[..., None]
+            value_per_state = (ensemble.readout.expected_values(states + 0.1).mean(0) - mean) / 0.1
+            regressors = bias_regressors(states.mean(0)[:, :1], states.mean(0), elapsed.float())
+            error = (measured[knots[chunk.rows]] - mean.cpu().numpy()[chunk.is_asked]) / sd
+            design = (value_per_state[..., None] * regressors).cpu().numpy()[chunk.is_asked]
+            design = design * (~np.isnan(error) / sd)[..., None]
+            gram += np.einsum("rfi,rfj->fij", design, design)
+            np.add.at(scores, query.patient_index[chunk.rows], design * np.nan_to_num(error)[..., None])
+    score = scores.sum(0)[..., None]
+    score_covariance = np.einsum("pfi,pfj->fij", scores, scores) + 1e-9 * np.eye(n_regressors)
+    wald = (score * np.linalg.solve(score_covariance, score)).sum(1)
+    ridge = np.linalg.solve(gram + _RIDGE * np.eye(n_regressors), score)[..., 0]
+    coefficients = np.zeros(ensemble.bias_coefficients.shape)
+    coefficients[space.state_index.features] = ridge * (1 - n_regressors / wald.clip(min=n_regressors))
+    return replace(ensemble, bias_coefficients=torch.tensor(coefficients).to(ensemble.bias_coefficients))

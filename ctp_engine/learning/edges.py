@@ -1,80 +1,88 @@
-"""How strongly, and in which direction, each cause drives each feature in the states that patients are really in."""
+"""The strength and sign of each edge, from the Jacobian at the states that patients are really in."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import torch
+from jaxtyping import Float
 from torch import Tensor
 
-from ctp_engine.dynamics.filter import run_filter
-from ctp_engine.dynamics.layout import Array
-from ctp_engine.dynamics.network import Network
-from ctp_engine.dynamics.state import infer_past
-from ctp_engine.learning.knowledge import Edges
-from ctp_engine.learning.training import Sample
+from ctp_engine.dynamics.kalman import kalman_filter
+from ctp_engine.dynamics.neural_ode import NeuralODE
+from ctp_engine.dynamics.posterior import posterior_draws
+from ctp_engine.learning.dataset import Dataset
+from ctp_engine.learning.knowledge import EdgeConstraints, Edges
 
 
 @dataclass(frozen=True)
-class Ballot:
-    """[effect, cause]: the share of the voters who found each edge, and its mean strength and slope among them."""
+class EdgeFrequencies:
+    """The share of the voters that have each edge, and its strength and slope averaged over all voters."""
 
-    support: Array
-    strength: Array
-    slope: Array
+    support: Float[np.ndarray, "effect cause"]
+    strength: Float[np.ndarray, "effect cause"]
+    slope: Float[np.ndarray, "effect cause"]
 
 
 @torch.no_grad()
-def typical_states(network: Network, sample: Sample, patients: int) -> tuple[Tensor, Tensor]:
-    """Some patients' vectors and outside inputs at their nodes: [model, node, ...]."""
-    batch = sample.some(patients, network.models)
-    if network.reader == "filter":
-        stops = run_filter(network.field, network.noise, batch, keep=True)[1]
-        return torch.cat([stop.after.mean for stop in stops], 1), torch.cat([stop.outside for stop in stops], 1)
-    first = network.having({name: weight[:1] for name, weight in network.weights.items()})
-    past = infer_past(first, sample.some(patients), network.mask.new_zeros(1, 3 * network.layout.states))
-    vectors = torch.cat([past.states[0], past.constants[0, :, None].expand(-1, len(batch.active), -1)], dim=-1)
-    vectors, outside = (
-        torch.cat([part[:count, node] for node, count in enumerate(batch.active)]) for part in (vectors, past.outside)
+def states_at_visits(
+    model: NeuralODE, dataset: Dataset, patients: int
+) -> tuple[Float[Tensor, "model point augmented"], Float[Tensor, "model point exogenous"]]:
+    """The estimated augmented states, and the exogenous inputs, at the knots of so many patients."""
+    batch = dataset.evenly_spaced(patients, model.n_models)
+    if model.estimator == "filter":
+        steps = kalman_filter(model.vector_field, model.noise, batch, keep_steps=True)[1]
+        return torch.cat([step.updated.mean for step in steps], 1), torch.cat([step.exogenous for step in steps], 1)
+    first = model.with_weights({name: weight[:1] for name, weight in model.weights.items()})
+    at_mean = model.mask.new_zeros(1, model.space.state_index.n_augmented)
+    posterior = posterior_draws(first, dataset.evenly_spaced(patients), at_mean)
+    random_effects = posterior.random_effects[0, :, None].expand(-1, len(batch.n_active), -1)
+    states, exogenous = (
+        torch.cat([part[:active, knot] for knot, active in enumerate(batch.n_active)])
+        for part in (torch.cat([posterior.states[0], random_effects], dim=-1), posterior.exogenous)
     )
-    return vectors.expand(network.models, -1, -1), outside.expand(network.models, -1, -1)
+    return states.expand(model.n_models, -1, -1), exogenous.expand(model.n_models, -1, -1)
 
 
-def typical_inputs(network: Network, sample: Sample, patients: int) -> Tensor:
-    vectors, outside = typical_states(network, sample, patients)
-    return network.field.inputs(vectors[..., : network.layout.states], outside)
+def inputs_at_visits(model: NeuralODE, dataset: Dataset, patients: int) -> Float[Tensor, "model point input"]:
+    states, exogenous = states_at_visits(model, dataset, patients)
+    return model.vector_field.inputs(states[..., model.space.state_index.states], exogenous)
 
 
 @torch.no_grad()
-def measure_edges(network: Network, inputs: Tensor) -> tuple[Array, Array]:
-    """The strength and the mean slope of each edge: [model, effect, cause].
+def measure_edges(
+    model: NeuralODE, inputs: Float[Tensor, "model point input"]
+) -> tuple[Float[np.ndarray, "model effect cause"], Float[np.ndarray, "model effect cause"]]:
+    """The strength and the mean slope of each edge.
 
-    The strength is the root mean square change in the effect's rate when the cause is one standard deviation higher,
-    in the effect's standard deviations per unit of the model's time. A treatment's shift of the level counts too.
+    The strength is the root mean square change in the effect's derivative when the cause is one standard deviation
+    higher, in the effect's standard deviations per unit of model time. A treatment's feedthrough counts too.
     """
-    layout, field = network.layout, network.field
-    slopes = field.sensitivity(inputs)
-    slopes[..., layout.dose_inputs] += field.levels[:, None]
+    space, field = model.space, model.vector_field
+    slopes = field.input_jacobian(inputs)
+    slopes[..., space.input_index.exposures] += field.feedthrough[:, None]
     slopes = slopes * inputs.std(1)[:, None, None]
-    of_node = np.eye(len(layout.nodes) + 1)[layout.node_of_input, :-1]
-    squares, means = (part.mean(1).cpu().numpy() @ of_node for part in (slopes.square(), slopes))
+    sum_by_node = (space.node_of_input[:, None] == np.arange(len(space.nodes))).astype(float)
+    squares, means = (part.mean(1).cpu().numpy() @ sum_by_node for part in (slopes.square(), slopes))
     return np.sqrt(squares), means
 
 
 def edge_table(
-    network: Network, inputs: Tensor, ballot: Ballot, allowed: Edges, kept: Edges, required: Edges
+    model: NeuralODE,
+    inputs: Float[Tensor, "1 point input"],
+    frequencies: EdgeFrequencies,
+    constraints: EdgeConstraints,
+    kept: Edges,
 ) -> pd.DataFrame:
-    """A row for every candidate edge. A kept edge is measured on the final model, and any other on the voters."""
-    layout = network.layout
-    nodes = np.array(layout.nodes, dtype=object)
-    strength, slope = (part[0] for part in measure_edges(network, inputs))
-    origin = np.where(required, "required", np.where(np.isin(nodes, layout.schema.treatments), "treatment", "learned"))
+    """`Model.votes`. A kept edge is measured on the final model, and any other on the voters."""
+    nodes, allowed = np.array(model.space.nodes, dtype=object), constraints.allowed
+    strength, slope = (part[0] for part in measure_edges(model, inputs))
     effect, cause = np.nonzero(allowed)
     columns = {
-        "support": ballot.support,
-        "strength": np.where(kept, strength, ballot.strength).round(4),
-        "sign": np.where(np.where(kept, slope, ballot.slope) < 0, -1, 1),
+        "support": frequencies.support,
+        "strength": np.where(kept, strength, frequencies.strength).round(4),
+        "sign": np.where(np.where(kept, slope, frequencies.slope) < 0, -1, 1),
         "kept": kept,
-        "origin": origin,
+        "origin": np.select([constraints.required, constraints.fixed], ["required", "treatment"], "learned"),
     }
     return pd.DataFrame({"cause": nodes[cause], "effect": nodes[effect]} | {k: v[allowed] for k, v in columns.items()})

@@ -1,137 +1,139 @@
-"""Finding the graph (Algorithms 1 and 2): one model explores, and voters on resampled patients settle each edge."""
+"""Structure learning (Algorithms 1 and 2): a sparse fit, and then stability selection over bootstrap resamples."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 import torch
+from jaxtyping import Float
 from torch import Tensor
 
-from ctp_engine.dynamics.layout import Layout
-from ctp_engine.dynamics.network import Network
-from ctp_engine.learning.edges import Ballot, measure_edges, typical_inputs
-from ctp_engine.learning.knowledge import Edges
-from ctp_engine.learning.objective import Lagrangian, sparsity
+from ctp_engine.dynamics.neural_ode import NeuralODE
+from ctp_engine.dynamics.state_space import StateSpace
+from ctp_engine.learning.edges import EdgeFrequencies, inputs_at_visits, measure_edges
+from ctp_engine.learning.knowledge import EdgeConstraints, Edges
+from ctp_engine.learning.objective import AugmentedLagrangian, sparsity_penalty
 from ctp_engine.learning.settings import Settings
-from ctp_engine.learning.training import Term, Trainer
+from ctp_engine.learning.training import Budget, Regulariser, Trainer
 
-_ACCEPT = 0.85  # a share of the votes that settles an edge
+_DECISIVE = 0.85  # a share of the votes, for or against, that settles an edge
 _FADED = 0.75  # of the threshold
-_NAMED = 3  # doubtful links in a note
-_UPDATE = 15  # steps between updates of the multipliers
+_MAX_NAMED = 3  # undecided directions in a note
+_MULTIPLIER_INTERVAL = 15  # steps between updates of the augmented Lagrangian
 
 
 @dataclass(frozen=True)
-class Search:
+class GraphSearch:
     trainer: Trainer
     settings: Settings
-    allowed: Edges
-    required: Edges
-    given: Edges  # required, or from a treatment: never pruned
-    feedback: bool
+    constraints: EdgeConstraints
 
-    def explore(self, network: Network, steps: int, size: int) -> Network:
+    def learn_sparse(self, model: NeuralODE, budget: Budget) -> NeuralODE:
         """Algorithm 1. The penalties come in slowly, so that an edge is judged only once it has had time to form."""
-        return self.trainer.run(network, steps, size, 0.025, self._penalties(network, self.allowed, steps, 0.25))
+        return self.trainer.run(model, budget, self._regulariser(model, self.constraints.allowed, budget.steps / 2))
 
-    def vote(self, network: Network, rounds: list[int], size: int) -> tuple[Network, Ballot]:
-        """Algorithm 2, for at most `rounds` (their steps). An edge keeps the votes of the round that settled it."""
-        voters = network.copies(self.settings.voters)
-        pools = self.trainer.sample.resampled(voters.models, self.trainer.rng)
-        undecided, alive = self.allowed.copy(), self.allowed.copy()
-        tally = np.zeros((3, *alive.shape))
-        for steps in rounds:
+    def vote(self, model: NeuralODE, rounds: list[Budget]) -> tuple[NeuralODE, EdgeFrequencies]:
+        """Algorithm 2, and the voters' mean model. An edge keeps the votes of the round that settled it."""
+        voters, fixed = model.repeated(self.settings.voters), self.constraints.fixed
+        resamples = self.trainer.dataset.bootstrap(voters.n_models, self.trainer.rng)
+        undecided, candidates = self.constraints.allowed.copy(), self.constraints.allowed.copy()
+        frequencies = EdgeFrequencies(*np.zeros((3, *candidates.shape)))
+        for budget in rounds:
             if not undecided.any():
-                self.trainer.tick(1.0)
+                self.trainer.on_step(1.0)
                 continue
-            voters = replace(voters, mask=self.mask(network, alive))
-            voters = self.trainer.run(voters, steps, size, 0.012, self._penalties(voters, alive, steps, 0.0), pools)
-            ballot = self.count(voters)
-            tally = np.where(undecided, [ballot.support, ballot.strength, ballot.slope], tally)
-            alive &= self.given | (tally[0] > 1 - _ACCEPT)
-            undecided &= alive & (tally[0] < _ACCEPT) & ~self.given
-        average = {name: weight.mean(0, keepdim=True) for name, weight in voters.weights.items()}
-        return network.having(average), Ballot(*tally)
+            voters = self.masked(voters, candidates)
+            voters = self.trainer.run(voters, budget, self._regulariser(voters, candidates), resamples)
+            frequencies = EdgeFrequencies(
+                *np.where(undecided, astuple(self.edge_frequencies(voters)), astuple(frequencies))
+            )
+            candidates &= fixed | (frequencies.support > 1 - _DECISIVE)
+            undecided &= candidates & (frequencies.support < _DECISIVE) & ~fixed
+        mean = {name: weight.mean(0, keepdim=True) for name, weight in voters.weights.items()}
+        return model.with_weights(mean), frequencies
 
-    def refit(
-        self, trainer: Trainer, network: Network, steps: int, size: int, rate: float, stop_early: bool
-    ) -> Network:
-        """On a fixed graph. Only the inputs that no vote has judged, the clock and treatments, keep their penalty."""
-        unjudged = self.mask(network, self.given & ~self.required)[0] - _own(network)
+    def refit(self, trainer: Trainer, model: NeuralODE, budget: Budget, early_stopping: bool) -> NeuralODE:
+        """On a fixed graph. Only the inputs that no vote has judged, time and treatments, keep their penalty."""
+        penalised = self._penalised_inputs(model, self.constraints.fixed)
 
-        def term(models: Network, _: int) -> Tensor:
-            return sparsity(models, self.settings, unjudged, len(trainer.sample))
+        def regulariser(models: NeuralODE, _: int) -> Tensor:
+            return sparsity_penalty(models, self.settings, penalised, len(trainer.dataset))
 
-        return trainer.run(network, steps, size, rate, term, stop_early=stop_early)
+        return trainer.run(model, budget, regulariser, early_stopping=early_stopping)
 
-    def count(self, voters: Network) -> Ballot:
-        strength, slope = measure_edges(voters, typical_inputs(voters, self.trainer.sample, 48))
-        sound = np.isfinite(strength).all((1, 2))
-        sound |= not sound.any()
-        strength, slope = np.nan_to_num(strength[sound]), np.nan_to_num(slope[sound])
-        votes = ((strength >= self.settings.threshold) & self.allowed).astype(float)
-        if not self.feedback:
-            # A voter who cannot give up either direction of a link divides one vote between them.
-            states = len(self.allowed)
-            claims = (votes * strength)[..., :states] + 1e-12
-            votes[..., :states] *= (claims / (claims + claims.swapaxes(1, 2))).round(3)
-        return Ballot(votes.mean(0), strength.mean(0), slope.mean(0))
+    def edge_frequencies(self, voters: NeuralODE) -> EdgeFrequencies:
+        """A voter has an edge if its strength reaches the threshold. Voters that diverged are left out."""
+        strength, slope = measure_edges(voters, inputs_at_visits(voters, self.trainer.dataset, 48))
+        is_finite = np.isfinite(strength).all((1, 2))
+        is_finite |= not is_finite.any()
+        strength, slope = np.nan_to_num(strength[is_finite]), np.nan_to_num(slope[is_finite])
+        votes = ((strength >= self.settings.threshold) & self.constraints.allowed).astype(float)
+        if not self.constraints.feedback:
+            # A voter that has both directions of an edge divides one vote between them, by their strengths.
+            states = voters.space.state_index.states
+            weights = (votes * strength)[..., states] + 1e-12
+            votes[..., states] *= (weights / (weights + weights.swapaxes(1, 2))).round(3)
+        return EdgeFrequencies(votes.mean(0), strength.mean(0), slope.mean(0))
 
-    def graph(self, ballot: Ballot) -> Edges:
-        """The given edges, and then those with a majority from the surest down, leaving out any that closes a loop."""
-        wanted = self.given | (self.allowed & (ballot.support > 0.5))
-        if self.feedback:
-            return wanted
-        states = len(wanted)
-        reaches = np.eye(states, dtype=bool)  # [cause, effect]
-        effects, causes = np.nonzero(wanted[:, :states])
-        order = np.lexsort(
-            [-part[effects, causes].astype(float) for part in (ballot.strength, ballot.support, self.given)]
-        )
+    def majority_graph(self, frequencies: EdgeFrequencies) -> Edges:
+        """The fixed edges, and then those with a majority from the surest down, leaving out any that closes a cycle."""
+        fixed = self.constraints.fixed
+        graph = fixed | (self.constraints.allowed & (frequencies.support > 0.5))
+        if self.constraints.feedback:
+            return graph
+        has_path = np.eye(len(graph), dtype=bool)  # from the row to the column
+        effects, causes = np.nonzero(graph[:, : len(graph)])
+        priorities = (frequencies.strength, frequencies.support, fixed)
+        order = np.lexsort([-priority[effects, causes].astype(float) for priority in priorities])
         for effect, cause in zip(effects[order], causes[order], strict=True):
-            if reaches[effect, cause]:
-                wanted[effect, cause] = False
+            if has_path[effect, cause]:
+                graph[effect, cause] = False
             else:
-                reaches |= np.outer(reaches[:, cause], reaches[effect])
-        return wanted
+                has_path |= np.outer(has_path[:, cause], has_path[effect])
+        return graph
 
-    def lasting(self, network: Network, graph: Edges) -> Edges:
+    def pruned(self, model: NeuralODE, graph: Edges) -> Edges:
         """The graph without the edges that faded once the model was refitted on it."""
-        strength = measure_edges(network, typical_inputs(network, self.trainer.sample, 96))[0][0]
-        return graph & (self.given | (strength >= _FADED * self.settings.threshold))
+        strength = measure_edges(model, inputs_at_visits(model, self.trainer.dataset, 96))[0][0]
+        return graph & (self.constraints.fixed | (strength >= _FADED * self.settings.threshold))
 
-    def doubts(self, layout: Layout, ballot: Ballot, graph: Edges) -> list[str]:
-        """A note for the card if the graph had to take a side that the votes did not."""
-        states = len(graph)
-        opposed = graph[:, :states] & ~self.given[:, :states] & (ballot.support[:, :states].T > 1 - _ACCEPT)
-        pairs = [f"'{layout.nodes[cause]}' and '{layout.nodes[effect]}'" for effect, cause in np.argwhere(opposed)]
-        if self.feedback or not pairs:
+    def direction_notes(self, nodes: Sequence[str], frequencies: EdgeFrequencies, graph: Edges) -> list[str]:
+        """A note for the card if the graph has an edge whose reverse the votes did not rule out."""
+        states = slice(len(graph))
+        is_contested = (graph & ~self.constraints.fixed)[:, states] & (frequencies.support[:, states].T > 1 - _DECISIVE)
+        pairs = [f"'{nodes[cause]}' and '{nodes[effect]}'" for effect, cause in np.argwhere(is_contested)]
+        if self.constraints.feedback or not pairs:
             return []
-        more = f", and of {len(pairs) - _NAMED} more" * (len(pairs) > _NAMED)
+        more = f", and of {len(pairs) - _MAX_NAMED} more" * (len(pairs) > _MAX_NAMED)
         return [
-            f"The cohort does not settle the direction of the link between {'; '.join(pairs[:_NAMED])}{more}. "
+            f"The cohort does not settle the direction of the link between {'; '.join(pairs[:_MAX_NAMED])}{more}. "
             "Say what is known about it, or allow feedback."
         ]
 
-    def mask(self, network: Network, edges: Edges) -> Tensor:
-        return input_mask(network.layout, edges, self.settings.clock).to(network.mask)
+    def masked(self, model: NeuralODE, graph: Edges) -> NeuralODE:
+        return replace(model, mask=input_mask(model.space, graph, self.settings.clock).to(model.mask))
 
-    def _penalties(self, network: Network, alive: Edges, steps: int, wait: float) -> Term:
-        open_inputs = self.mask(network, alive & ~self.required)[0] - _own(network)
-        lagrangian = None if self.feedback else Lagrangian(network)
+    def _penalised_inputs(self, model: NeuralODE, edges: Edges) -> Float[Tensor, "state input"]:
+        """Time and these edges, unless they are required. Self-loops are free."""
+        mask = self.masked(model, edges & ~self.constraints.required).mask[0]
+        return mask - torch.eye(*mask.shape, device=mask.device)
 
-        def term(models: Network, step: int) -> Tensor:
-            ramp = min(1.0, step / (2 * wait * steps)) if wait else 1.0
-            loss = ramp * sparsity(models, self.settings, open_inputs, len(self.trainer.sample))
-            return loss + lagrangian(models, step % _UPDATE == 0) if lagrangian and step >= 2 * wait * steps else loss
+    def _regulariser(self, model: NeuralODE, candidates: Edges, warm_up: float = 0.0) -> Regulariser:
+        """The sparsity penalty, which grows over `warm_up` steps, and from then on the acyclicity constraint."""
+        penalised = self._penalised_inputs(model, candidates)
+        lagrangian = None if self.constraints.feedback else AugmentedLagrangian(model)
 
-        return term
+        def regulariser(models: NeuralODE, step: int) -> Tensor:
+            weight = min(1.0, step / warm_up) if warm_up else 1.0
+            penalty = weight * sparsity_penalty(models, self.settings, penalised, len(self.trainer.dataset))
+            if lagrangian and step >= warm_up:
+                penalty = penalty + lagrangian(models, update=step % _MULTIPLIER_INTERVAL == 0)
+            return penalty
+
+        return regulariser
 
 
-def _own(network: Network) -> Tensor:
-    return torch.eye(*network.mask.shape[1:], device=network.mask.device)
-
-
-def input_mask(layout: Layout, edges: Edges, clock: bool) -> Tensor:
-    """Eq. 4's mask [1, state, input] for a graph. Every state also reads itself."""
-    readable = np.hstack([edges | np.eye(len(edges), edges.shape[1], dtype=np.bool_), np.full((len(edges), 1), clock)])
-    return torch.tensor(readable[None][..., layout.node_of_input], dtype=torch.float32)
+def input_mask(space: StateSpace, graph: Edges, reads_time: bool) -> Float[Tensor, "1 state input"]:
+    """Eq. 4's mask for a graph. Every state also reads itself."""
+    readable = np.hstack([graph | np.eye(*graph.shape, dtype=np.bool_), np.full((len(graph), 1), reads_time)])
+    return torch.tensor(readable[None][..., space.node_of_input], dtype=torch.float32)

@@ -10,15 +10,28 @@ from typing import Any
 
 import networkx as nx
 import numpy as np
-from numpy.typing import NDArray
+from jaxtyping import Bool
 
-from ctp_engine.cohort.words import fold, hint
-from ctp_engine.dynamics.layout import HIDDEN, Layout
+from ctp_engine.checking import checked_fields
+from ctp_engine.cohort.schema import Schema
+from ctp_engine.dynamics.indices import StateIndex
 from ctp_engine.errors import InputError
+from ctp_engine.tables.settings import KnowledgeSettings
+from ctp_engine.text import fold, hint
 
-Edges = NDArray[np.bool_]  # [effect, cause]: the effects are the states, the causes are all nodes
+Edges = Bool[np.ndarray, "effect cause"]  # the effects are the states, and the causes are all nodes
 
 _FORM = 'Write it as required = [["cause", "effect"]], forbidden = [["cause", "effect"]], tiers = [["a"], ["b", "c"]].'
+
+
+@dataclass(frozen=True)
+class EdgeConstraints:
+    """What a structure search may do."""
+
+    allowed: Edges
+    required: Edges
+    fixed: Edges  # required, or from a treatment: never pruned
+    feedback: bool  # whether cycles are allowed
 
 
 @dataclass(frozen=True)
@@ -30,26 +43,13 @@ class Knowledge:
     tiers: Sequence[Sequence[str]] = ()
 
     def __post_init__(self) -> None:
-        for part in ("required", "forbidden", "tiers"):
-            groups = getattr(self, part)
-            lists = isinstance(groups, list | tuple | set) and all(isinstance(g, list | tuple) for g in groups)
-            if not lists or (part != "tiers" and any(len(group) != 2 for group in groups)):
-                raise InputError(f"The knowledge's '{part}' cannot be {groups!r}. {_FORM}")
-            object.__setattr__(self, part, tuple(tuple(str(name) for name in group) for group in groups))
+        vars(self).update({part: tuple(map(tuple, groups)) for part, groups in _checked(vars(self)).items()})
 
     @classmethod
-    def of(cls, given: "Knowledge | Mapping[str, Any] | str | os.PathLike[str]") -> "Knowledge":
+    def of(cls, given: "KnowledgeSource") -> "Knowledge":
         if isinstance(given, Knowledge):
             return given
-        return cls.read(given) if isinstance(given, str | os.PathLike) else cls._from_parts(given)
-
-    @classmethod
-    def _from_parts(cls, given: object) -> "Knowledge":
-        if not isinstance(given, Mapping):
-            raise InputError(f"Knowledge cannot be a {type(given).__name__}. {_FORM}")
-        if unknown := sorted(set(given) - {"required", "forbidden", "tiers"}):
-            raise InputError(f"The knowledge has no part called {unknown[0]!r}. {_FORM}")
-        return cls(**given)
+        return cls.read(given) if isinstance(given, str | os.PathLike) else cls(**_checked(given))
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> "Knowledge":
@@ -63,39 +63,39 @@ class Knowledge:
             ) from error
         except ValueError as error:
             raise InputError(f"The knowledge file '{path}' cannot be read: {error}. {_FORM}") from error
-        return cls._from_parts(stored.get("knowledge", stored) if isinstance(stored, dict) else stored)
+        return cls(**_checked(stored.get("knowledge", stored) if isinstance(stored, dict) else stored))
 
     def to_json(self) -> dict[str, list[list[str]]]:
         return {part: [list(group) for group in getattr(self, part)] for part in ("required", "forbidden", "tiers")}
 
-    def edges(self, layout: Layout, feedback: bool) -> tuple[Edges, Edges]:
-        """The edges that are allowed, and those that are required. A contradiction is refused."""
-        nodes, features = layout.nodes, len(layout.features)
-        places = {fold(name): place for place, name in enumerate(nodes)}
+    def constraints(self, schema: Schema, feedback: bool = False) -> EdgeConstraints:
+        """What this knowledge leaves open among a schema's columns. A contradiction is refused."""
+        nodes, index = schema.nodes, StateIndex(len(schema.features))
+        positions = {fold(name): position for position, name in enumerate(nodes)}
 
-        def place(name: str) -> int:
-            if fold(name) not in places:
+        def position(name: str) -> int:
+            if fold(name) not in positions:
                 raise InputError(f"The knowledge names {name!r}, which is not a modelled column. {hint(name, nodes)}")
-            return places[fold(name)]
+            return positions[fold(name)]
 
         tier = np.full(len(nodes), np.nan)
         for rank, names in enumerate(self.tiers):
             for name in names:
-                if tier[place(name)] < rank:
+                if tier[position(name)] < rank:
                     raise InputError(f"'{name}' is in two tiers. Keep it in one.")
-                tier[place(name)] = rank
-        backwards = tier[None] > tier[: layout.states, None]
-        allowed = ~np.eye(layout.states, len(nodes), dtype=bool) & ~backwards
-        allowed[nodes.index(HIDDEN)] = False
-        for cause, effect in [(place(cause), place(effect)) for cause, effect in self.forbidden]:
-            if effect < features:
+                tier[position(name)] = rank
+        backwards = tier[None] > tier[index.states, None]
+        allowed = ~np.eye(index.n_states, len(nodes), dtype=bool) & ~backwards
+        allowed[index.hidden] = False
+        for cause, effect in [(position(cause), position(effect)) for cause, effect in self.forbidden]:
+            if effect < index.n_features:
                 allowed[effect, cause] = False
 
         required = np.zeros_like(allowed)
         for names in self.required:
-            cause, effect = map(place, names)
+            cause, effect = map(position, names)
             edge = f"The required edge '{names[0]}' -> '{names[1]}'"
-            if effect >= features:
+            if effect >= index.n_features:
                 raise InputError(f"{edge} is impossible: only features have causes. Remove it.")
             if cause == effect:
                 raise InputError(f"{edge} is not needed: every feature depends on its own past. Remove it.")
@@ -109,4 +109,14 @@ class Knowledge:
             raise InputError(
                 f"The required edges form a loop: {' -> '.join([*cycle, cycle[0]])}. Remove one, or allow feedback."
             )
-        return allowed, required
+        return EdgeConstraints(allowed, required, required | (allowed & np.isin(nodes, schema.treatments)), feedback)
+
+
+KnowledgeSource = Knowledge | Mapping[str, Any] | str | os.PathLike[str]
+
+
+def _checked(given: object) -> dict[str, Any]:
+    try:
+        return checked_fields(KnowledgeSettings, given, "the knowledge")
+    except InputError as error:
+        raise InputError(f"{error} {_FORM}") from None

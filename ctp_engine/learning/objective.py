@@ -1,62 +1,81 @@
-"""The terms that join the data's cost in Eq. 10: priors on the weights, sparsity, and the DAG constraint."""
+"""The terms that join the likelihood in Eq. 10: priors on the weights, sparsity, and the acyclicity constraint."""
 
 import torch
+from jaxtyping import Float
 from torch import Tensor
 
-from ctp_engine.dynamics.network import Network
+from ctp_engine.dynamics.neural_ode import NeuralODE
+from ctp_engine.dynamics.vector_field import Weights
 from ctp_engine.learning.settings import Settings
 
 # Standard deviations of normal priors. They matter in small cohorts, which they pull towards simple linear dynamics.
-_PRIORS = {
-    "first": 1.0, "bias": 1.0, "second": 0.25, "skip": 0.7, "drift": 1.0, "decay": 1.0, "level": 0.3, "onset": 0.5,
-    "entry_slopes": 0.3, "entry_sd": 1.0, "wander": 1.5, "shared_wander": 0.7, "scatter_slope": 0.3,
-    "cross": 0.3, "shared_scatter": 0.5, "tails": 0.7, "gates": 0.3, "head": 0.3,
-}  # fmt: skip
-_OWN_LINK, _STATE_LINK, _OTHER_LINK = 1.0, 0.4, 0.02
-_AMPLE = 180  # patients
-_SLIGHT = 0.02  # below this connectivity, the log penalty acts like a plain one
+_PRIOR_SDS = {
+    "input_weight": 1.0,
+    "unit_bias": 1.0,
+    "output_weight": 0.25,
+    "linear": 0.7,
+    "interaction": 0.3,
+    "intercept": 1.0,
+    "decay": 1.0,
+    "feedthrough": 0.3,
+    "exposure_rate": 0.5,
+    "initial_slopes": 0.3,
+    "initial_sd": 1.0,
+    "process_noise": 1.5,
+    "process_loading": 0.7,
+    "measurement_slope": 0.3,
+    "measurement_loading": 0.5,
+    "degrees_of_freedom": 0.7,
+    "lstm_weight": 0.3,
+    "head_weight": 0.3,
+}
+# The same for the initial correlations: of a state with its own random effects, of two states, and of all else.
+_WITHIN_STATE_SD, _BETWEEN_STATES_SD, _OTHER_CORRELATION_SD = 1.0, 0.4, 0.02
+_FULL_PENALTY_PATIENTS = 180
+_LOG_PENALTY_SCALE = 0.02  # below this connectivity, the log penalty acts like an L1 penalty
 
 
-def prior_precisions(network: Network) -> dict[str, Tensor]:
-    """For one model, the precision of each weight's prior."""
-    states = network.layout.states
-    links = torch.full((3 * states, 3 * states), _OTHER_LINK)
-    links[:states, :states] = _STATE_LINK
-    links[torch.eye(states, dtype=torch.bool).repeat(3, 3)] = _OWN_LINK
-    sds = _PRIORS | {"entry_links": links}
+def prior_precisions(model: NeuralODE) -> Weights:
+    """The precision of each weight's prior, without the models' axis."""
+    index = model.space.state_index
+    correlation = torch.full((index.n_augmented, index.n_augmented), _OTHER_CORRELATION_SD)
+    correlation[index.states, index.states] = _BETWEEN_STATES_SD
+    state_of = torch.arange(index.n_augmented) % index.n_states
+    correlation[state_of[:, None] == state_of] = _WITHIN_STATE_SD
+    sds = _PRIOR_SDS | {"initial_correlation": correlation}
     return {
         name: (torch.ones(weight.shape[1:]) / sds.get(name, torch.inf) ** 2).to(weight)
-        for name, weight in network.weights.items()
+        for name, weight in model.weights.items()
     }
 
 
-def sparsity(network: Network, settings: Settings, open_inputs: Tensor, patients: int) -> Tensor:
-    """The penalty on the edges `open_inputs` [state, input], per model and patient.
+def sparsity_penalty(
+    model: NeuralODE, settings: Settings, penalised: Float[Tensor, "state input"], patients: int
+) -> Float[Tensor, " model"]:
+    """The penalty on the `penalised` inputs, per patient.
 
     The paper's penalty is the sum of the connectivities, which shrinks true edges as hard as false ones. Its logarithm
     is a significance test instead: an edge stays if it is about `2 * sqrt(sparsity)` standard errors from 0.
-    Every product with a feature's own level must pass the same test, because a false one runs away in a forecast.
+    Every interaction must pass the same test, because a false one runs away in a forecast.
     A small cohort gets a milder test of its edges: a missed edge answers "exactly 0", and a doubtful one has bounds.
     """
-    field = network.field
+    field = model.vector_field
+    if settings.penalty == "log":
+        sizes = (field.connectivity(), field.interaction.abs())
+        edges, interactions = (torch.log1p(size / _LOG_PENALTY_SCALE) for size in sizes)
+        strictness = min(patients / _FULL_PENALTY_PATIENTS, 1.0) ** 0.6
+        return settings.sparsity * (strictness * edges * penalised + interactions).sum((1, 2)) / patients
     if settings.penalty == "group":
-        each = (field.first.square().sum(2) + field.skip.square() + field.cross.square() + 1e-10).sqrt()
-    elif settings.penalty == "log":
-        edges, products = (torch.log1p(size / _SLIGHT) for size in (field.connectivity(), field.cross.abs()))
-        return (
-            settings.sparsity
-            * (min(patients / _AMPLE, 1.0) ** 0.6 * edges * open_inputs + products).sum((1, 2))
-            / patients
-        )
+        size = (field.input_weight.square().sum(2) + field.linear.square() + field.interaction.square() + 1e-10).sqrt()
     else:
-        each = field.connectivity() * (settings.penalty != "none")
-    return settings.sparsity * (each * open_inputs).sum((1, 2))
+        size = field.connectivity() * (settings.penalty != "none")
+    return settings.sparsity * (size * penalised).sum((1, 2))
 
 
-def cyclicity(connectivity: Tensor) -> Tensor:
-    """Eq. 7: positive if the graphs [model, node, node] have a cycle other than a self-loop, and otherwise 0.
+def cyclicity(connectivity: Float[Tensor, "model node node"]) -> Float[Tensor, " model"]:
+    """Eq. 7, the NOTEARS constraint: positive if a graph has a cycle other than a self-loop, and otherwise 0.
 
-    The exponential is `(I + A / 128) ** 128`, which has the same zeros and never waits for the device.
+    The matrix exponential is `(I + A / 128) ** 128`, which has the same zeros and never waits for the device.
     """
     eye = torch.eye(connectivity.shape[-1], device=connectivity.device, dtype=connectivity.dtype)
     walks = connectivity.clamp(max=2.0) * (1 - eye) / 128
@@ -65,20 +84,20 @@ def cyclicity(connectivity: Tensor) -> Tensor:
     return walks.diagonal(dim1=-2, dim2=-1).sum(-1).log1p()
 
 
-class Lagrangian:
-    """Algorithm 1's multipliers, one pair per model, under the standard update with caps."""
+class AugmentedLagrangian:
+    """Algorithm 1's multiplier `alpha` and penalty `rho` for each model, under the standard update with caps."""
 
-    def __init__(self, network: Network) -> None:
-        self.alpha = network.mask.new_zeros(network.models)
+    def __init__(self, model: NeuralODE) -> None:
+        self.alpha = model.mask.new_zeros(model.n_models)
         self.rho = self.alpha + 0.1
-        self._before = self.alpha + torch.inf
+        self._last_violation = self.alpha + torch.inf
 
-    def __call__(self, network: Network, update: bool) -> Tensor:
-        features = len(network.layout.features)
-        violation = cyclicity(network.field.connectivity()[:, :features, :features])
+    def __call__(self, model: NeuralODE, update: bool) -> Float[Tensor, " model"]:
+        features = model.space.state_index.features
+        violation = cyclicity(model.vector_field.connectivity()[:, features, features])
         if update:
             now = violation.detach()
             self.alpha = (self.alpha + self.rho * now).clamp(max=3.0)
-            self.rho = torch.where(now > self._before / 4, 3 * self.rho, self.rho).clamp(max=10.0)
-            self._before = now
+            self.rho = torch.where(now > self._last_violation / 4, 3 * self.rho, self.rho).clamp(max=10.0)
+            self._last_violation = now
         return self.alpha * violation + self.rho / 2 * violation**2

@@ -25,7 +25,7 @@ def reporting(progress: Progress | None) -> Iterator[Progress]:
         yield report
 
 
-class Stages:
+class StageProgress:
     """Turns shares of the current stage into the share of the whole fit."""
 
     def __init__(self, report: Progress) -> None:
@@ -35,8 +35,11 @@ class Stages:
 
     def begin(self, name: str, weight: float) -> None:
         self._name, self._weight = name, weight
-        self.tick(0.0)
+        self.advance(0.0)
 
-    def tick(self, share: float) -> None:
+    def advance(self, share: float) -> None:
         self._done = min(self._done + share * self._weight, 1.0)
         self._report(self._done, self._name)
+
+    def finish(self) -> None:
+        self._report(1.0, self._name)

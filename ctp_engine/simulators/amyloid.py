@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ctp_engine.simulators.system import Array, Marker, Patients, Study, System, alike, papers_study
+from ctp_engine.simulators.system import Array, Marker, Patients, StudyDesign, System, look_alike_patients, papers_study
 
 _HAO_MARKERS = (
     Marker("amyloid", "Amyloid burden", "centiloids"),
@@ -43,7 +43,9 @@ _ZHENG_WEIGHTS = (
 
 def hao(configuration: int = 3) -> System:
     """Eq. 14 with the paper's constants and its look-alike patients, seen yearly from the age of 50."""
-    draw = alike(np.array([41.57, 4.21, 28.66, 0.48, 6.03]), np.array([*_HAO_CONSTANTS.values()]), configuration)
+    draw = look_alike_patients(
+        np.array([41.57, 4.21, 28.66, 0.48, 6.03]), np.array([*_HAO_CONSTANTS.values()]), configuration
+    )
     return System(_HAO_MARKERS, _HAO_EDGES, _hao_rates, draw, papers_study(interval=1.0), start=50.0)
 
 
@@ -59,7 +61,7 @@ def alzheimer() -> System:
         initial = random.uniform([10, 4, 10, 0.05, 4], [200, 65, 45, 0.7, 55], (count, len(_HAO_MARKERS)))
         return Patients(initial, constants * random.uniform(0.9, 1.1, (count, len(constants))))
 
-    study = Study(patients=800, visits=9, follow_up=10.0, noise=0.03, missing=0.08)
+    study = StudyDesign(patients=800, visits=9, follow_up=10.0, noise=0.03, missing=0.08)
     return System(_HAO_MARKERS, _HAO_EDGES, _hao_rates, draw, study)
 
 
@@ -70,7 +72,7 @@ def zheng(configuration: int = 3) -> System:
         tuple(Marker(name, label, "index") for name, label in labels.items()),
         (("amyloid", "tau"), ("tau", "atrophy"), ("atrophy", "decline")),
         _zheng_rates,
-        alike(np.array([0.000141, 0, 0, 0]), np.array(_ZHENG_WEIGHTS), configuration),
+        look_alike_patients(np.array([0.000141, 0, 0, 0]), np.array(_ZHENG_WEIGHTS), configuration),
         papers_study(interval=2.0),
         start=-10.0,
         time_unit="stages",

@@ -53,7 +53,7 @@ def simulate(
     """A cohort from one of `SYSTEMS`. What is left as None takes that simulator's own default.
 
     `seed` draws the patients, and `variant` the graph and equations of the random families. `configuration` picks
-    what varies between the paper's patients, and `labs` is the width of a `mixed` table. See `Study` for the rest.
+    what varies between the paper's patients, and `labs` is the width of a `mixed` table. `StudyDesign` has the rest.
     """
     if name not in SYSTEMS:
         raise InputError(f"There is no simulator called '{name}'. Choose from: {', '.join(SYSTEMS)}.")

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ctp_engine.errors import InputError
+from ctp_engine.questions.interventions import Hold, Intervention, PatientTime, Ramp, Schedule
 from ctp_engine.simulators.system import Array, System
-from ctp_engine.whatif.interventions import Hold, Intervention, Schedule, When
 
 
 @dataclass(frozen=True)
@@ -20,13 +20,16 @@ class Population:
     dose_times: Array  # [patients, changes], ascending
     doses: Array  # [patients, changes]; each lasts until the next change
 
+    def dose_at(self, times: Array) -> Array:
+        return self.doses[np.arange(len(times)), (self.dose_times <= times[:, None]).sum(1) - 1]
+
     def take(self, rows: Sequence[int]) -> "Population":
         arrays = (self.initial, self.constants, self.dose_times, self.doses)
         return Population([self.ids[row] for row in rows], *(array[list(rows)] for array in arrays))
 
 
 @dataclass(frozen=True)
-class _Setting:
+class _Override:
     """An intervention as a broken line that a column follows, or adds to its untreated course."""
 
     column: int
@@ -36,8 +39,13 @@ class _Setting:
     values: Sequence[float]
     relative: bool = False
     in_steps: bool = False
+    ramp: tuple[Array, Array] | None = None  # each patient's first value, and the time at which `values` is reached
 
     def at(self, time: Array, within: Array) -> Array:
+        if self.ramp:
+            first, reached_at = self.ramp
+            with np.errstate(invalid="ignore"):  # for a patient who never starts
+                return first + (self.values[0] - first) * ((time - self.start) / (reached_at - self.start)).clip(0, 1)
         if self.in_steps:
             return np.take(self.values, np.searchsorted(self.times, within, side="right") - 1)
         return np.interp(time, self.times, self.values)
@@ -49,33 +57,33 @@ def true_states(system: System, population: Population, times: Array, do: Sequen
     Fourth-order Runge-Kutta on a grid of each patient's own, which has a point wherever an input jumps or bends.
     """
     count, asked = times.shape
-    settings = [_setting(system, population.ids, action) for action in do]
-    knots = np.array([time for setting in settings for time in setting.times])
+    overrides = [_override(system, population, action) for action in do]
+    knots = np.array([time for override in overrides for time in override.times])
     common = np.concatenate([np.arange(system.start, times.max(), system.step), knots])
-    switches = [when[:, None] for setting in settings for when in (setting.start, setting.end)]
+    switches = [when[:, None] for override in overrides for when in (override.start, override.end)]
+    switches += [override.ramp[1][:, None] for override in overrides if override.ramp]
     points = np.hstack([times, np.tile(common, (count, 1)), population.dose_times, *switches])
     order = np.argsort(points, 1, kind="stable")
     grid = np.take_along_axis(points, order, 1).clip(system.start, times.max())
     ceiling = np.array([1 if marker.yes_no else np.inf for marker in system.markers] + [np.inf])
 
-    def imposed(state: Array, time: Array, within: Array) -> Array:
-        """[worlds, patients, markers + dose] with the settings that are active at `within`, valued at `time`."""
-        change = (population.dose_times <= within[:, None]).sum(1) - 1
+    def overridden(state: Array, time: Array, within: Array) -> Array:
+        """[worlds, patients, markers + dose] with the overrides that are active at `within`, valued at `time`."""
         state = state.copy()
-        state[..., -1] = population.doses[np.arange(count), change]
-        for setting in settings:
-            value = setting.at(time, within) + setting.relative * state[0, :, setting.column]
-            active = (setting.start <= within) & (within < setting.end)
-            state[-1, active, setting.column] = value[active].clip(0, ceiling[setting.column])
+        state[..., -1] = population.dose_at(within)
+        for override in overrides:
+            value = override.at(time, within) + override.relative * state[0, :, override.column]
+            active = (override.start <= within) & (within < override.end)
+            state[-1, active, override.column] = value[active].clip(0, ceiling[override.column])
         return state
 
     def slope(state: Array, time: Array, within: Array) -> Array:
-        state = imposed(state, time, within)
+        state = overridden(state, time, within)
         state[..., :-1] = system.rates(state[..., :-1], population.constants, state[..., -1])
         return state
 
     # A shift is measured from the untreated course, which then runs beside the treated one as a second world.
-    worlds = 1 + any(setting.relative for setting in settings)
+    worlds = 1 + any(override.relative for override in overrides)
     state = np.tile(np.pad(population.initial, ((0, 0), (0, 1))), (worlds, 1, 1))
     found = np.empty((count, asked, len(system.markers)))
     now = grid[:, 0]
@@ -85,14 +93,15 @@ def true_states(system: System, population: Population, times: Array, do: Sequen
         k2 = slope(state + step / 2 * k1, middle, middle)
         k3 = slope(state + step / 2 * k2, middle, middle)
         k4 = slope(state + step * k3, then, middle)
-        state = imposed(imposed(state + step / 6 * (k1 + 2 * k2 + 2 * k3 + k4), then, middle), then, then)
+        state = overridden(overridden(state + step / 6 * (k1 + 2 * k2 + 2 * k3 + k4), then, middle), then, then)
         wanted = point < asked
         found[wanted, point[wanted]] = state[-1, wanted, :-1]
         now = then
     return found
 
 
-def _setting(system: System, ids: Sequence[str], action: Intervention) -> _Setting:
+def _override(system: System, population: Population, action: Intervention) -> _Override:
+    ids = population.ids
     columns = {marker.name: index for index, marker in enumerate(system.markers) if not marker.hidden}
     if system.drug:
         columns[system.drug.name] = len(system.markers)
@@ -101,13 +110,22 @@ def _setting(system: System, ids: Sequence[str], action: Intervention) -> _Setti
     column = columns[action.feature]
     yes_no = any(marker.yes_no for marker in system.markers if marker.name == action.feature)
 
-    def each(when: When | None) -> Array:
+    def each(when: PatientTime | None) -> Array:
         """A time that is not given never comes."""
         known = when if isinstance(when, Mapping) else {} if when is None else dict.fromkeys(ids, when)
         return np.array([known.get(patient, np.inf) for patient in ids], float)
 
     if isinstance(action, Schedule):
         values = [float(value) for value in action.values]
-        return _Setting(column, each(action.times[0]), each(None), action.times, values, in_steps=yes_no)
+        return _Override(column, each(action.times[0]), each(None), action.times, values, in_steps=yes_no)
+    if isinstance(action, Ramp):
+        start = np.nan_to_num(each(action.start), posinf=system.start).clip(min=system.start)
+        if column < len(system.markers):
+            first = true_states(system, population, start[:, None])[:, 0, column]
+        else:
+            first = population.dose_at(start)
+        return _Override(column, each(action.start), each(None), [], [action.to], ramp=(first, each(action.end)))
     value = float(action.value if isinstance(action, Hold) else action.by)
-    return _Setting(column, each(action.start), each(action.end), [system.start], [value], not isinstance(action, Hold))
+    return _Override(
+        column, each(action.start), each(action.end), [system.start], [value], not isinstance(action, Hold)
+    )

@@ -1,24 +1,23 @@
 """An intensive-care cohort in which the sick get a vasopressor, and its true effect at every round is known.
 
-Each patient has a hidden severity that wanders around a level of their own. It lowers the blood pressure, leaves a
+Each patient has a hidden severity that fluctuates around a level of their own. It lowers the blood pressure, leaves a
 noisy trace in every other measurement, and sets how much the drug helps. The numbers are invented, not clinical.
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ctp_engine.cohort.cohort import Cohort
+from ctp_engine.cohort.reading import read_cohort
 from ctp_engine.errors import InputError
-
-if TYPE_CHECKING:
-    from ctp_engine.cohort.cohort import Cohort
 
 TREATMENT, OUTCOME = "vasopressor", "map"
 _ROUNDS = (6, 20)  # the shortest and the longest stay
-_MOST_PATIENTS = 200_000
+_MAX_PATIENTS = 200_000
 
 
 @dataclass(frozen=True)
@@ -68,9 +67,7 @@ class Ward:
     effect: NDArray[np.float64]  # of the drug on the next round's pressure, in mmHg
     propensity: NDArray[np.float64]
 
-    def cohort(self) -> "Cohort":
-        from ctp_engine.cohort.reading import read_cohort
-
+    def cohort(self) -> Cohort:
         return read_cohort(self.table, **READING)
 
 
@@ -81,7 +78,7 @@ def simulate_icu(patients: int = 2000, gamma: float = 0.5, seed: int = 0) -> War
     latest lactate) by `1 - gamma`. The table never records that impression, so the larger `gamma` is, the more
     confounding is left that a method can remove only as far as it infers the severity from the history.
     """
-    limits = {"patients": (patients, 1, _MOST_PATIENTS), "gamma": (gamma, 0, 1), "seed": (seed, 0, 2**63)}
+    limits = {"patients": (patients, 1, _MAX_PATIENTS), "gamma": (gamma, 0, 1), "seed": (seed, 0, 2**63)}
     for name, (value, low, high) in limits.items():
         if not low <= value <= high:
             raise InputError(f"'{name}' is {value}. Give a number from {low:,} to {high:,}.")

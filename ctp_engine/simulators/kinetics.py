@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ctp_engine.simulators.system import Array, Marker, System, alike, papers_study
+from ctp_engine.simulators.system import Array, Marker, System, look_alike_patients, papers_study
 
 HIDDEN_NODES = 5
 EDGE_PROBABILITY = 0.15
@@ -27,6 +27,6 @@ def michaelis_menten(nodes: int, configuration: int = 3, variant: int = 0) -> Sy
         markers,
         tuple((markers[cause].name, markers[effect].name) for cause, effect in np.argwhere(causes)),
         rates,
-        alike(random.uniform(0.8, 1.2, nodes), np.ones((3, nodes)), configuration),
+        look_alike_patients(random.uniform(0.8, 1.2, nodes), np.ones((3, nodes)), configuration),
         papers_study(interval=0.25),
     )

@@ -3,22 +3,24 @@
 import numpy as np
 import pandas as pd
 
-from ctp_engine.simulators.system import Array, Drug, Marker, Patients, Study, System
+from ctp_engine.simulators.system import Array, Drug, Marker, Patients, StudyDesign, System
 
 TYPICAL_DOSE = 1.0
 
 
 def mixed(variant: int = 0, labs: int = 8, drug: bool = False) -> System:
     """Labs on a random DAG, a yes/no sign, age and sex, a hidden driver and, if asked for, a dosed drug."""
-    return _random_system(variant, labs, 1, drug, Study(patients=600, visits=9, follow_up=8.0, noise=0.03, missing=0.1))
+    return _random_system(
+        variant, labs, 1, drug, StudyDesign(patients=600, visits=9, follow_up=8.0, noise=0.03, missing=0.1)
+    )
 
 
 def adni_shaped(variant: int = 0) -> System:
     """The size of the paper's ADNI table (275 patients, 3.7 visits, 23 numbers, 65 yes/no), and none of its data."""
-    return _random_system(variant, 23, 65, False, Study(275, visits=3.7, follow_up=6.0, noise=0.03, missing=0.15))
+    return _random_system(variant, 23, 65, False, StudyDesign(275, visits=3.7, follow_up=6.0, noise=0.03, missing=0.15))
 
 
-def _random_system(variant: int, labs: int, signs: int, drug: bool, study: Study) -> System:
+def _random_system(variant: int, labs: int, signs: int, drug: bool, study: StudyDesign) -> System:
     """Each lab has a standard score z, which relaxes towards what its causes ask of it:
 
         dz/dt = speed · (set point + Σ weight · shape(cause) + product term + hidden driver + drug - z)

@@ -11,15 +11,15 @@ import pandas as pd
 from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.cohort.reading import read_cohort
 from ctp_engine.errors import InputError
+from ctp_engine.questions.interventions import Intervention
 from ctp_engine.simulators.courses import Population, true_states
-from ctp_engine.simulators.system import Array, Drug, Marker, Study, System
-from ctp_engine.whatif.interventions import Intervention
+from ctp_engine.simulators.system import Array, Drug, Marker, StudyDesign, System
 
 
 @dataclass(frozen=True)
 class Simulation:
     system: System
-    study: Study
+    study: StudyDesign
     population: Population
     table: pd.DataFrame  # a row per visit: patient, time, static columns, the drug, and what was measured
 
@@ -79,7 +79,7 @@ class Simulation:
         return _long(self.system, ids, when, wanted, states)
 
 
-def observe(system: System, study: Study, seed: int) -> Simulation:
+def observe(system: System, study: StudyDesign, seed: int) -> Simulation:
     """Draw patients and follow them. Cohorts with different seeds share no patient and no id."""
     random = np.random.default_rng(seed)
     count = study.patients
@@ -111,7 +111,7 @@ def measure(random: np.random.Generator, markers: Sequence[Marker], states: Arra
     return np.where([marker.yes_no for marker in markers], yes, states * np.exp(errors))
 
 
-def _visit_times(random: np.random.Generator, study: Study, start: float) -> tuple[Array, np.ndarray]:
+def _visit_times(random: np.random.Generator, study: StudyDesign, start: float) -> tuple[Array, np.ndarray]:
     """[patients, most visits]: the times, padded with each patient's last, and which of them are visits."""
     if study.regular:
         times = np.tile(start + np.linspace(0, study.follow_up, round(study.visits)), (study.patients, 1))

@@ -32,7 +32,7 @@ class Patients:
 
 
 @dataclass(frozen=True)
-class Study:
+class StudyDesign:
     """How a cohort is observed."""
 
     patients: int
@@ -64,7 +64,7 @@ class System:
     edges: tuple[tuple[str, str], ...]  # without self-loops; may name hidden markers, static columns and the drug
     rates: Callable[[Array, Array, Array], Array]  # (state [..., patients, markers], constants, dose) -> d state / dt
     draw: Callable[[np.random.Generator, int], Patients]
-    study: Study
+    study: StudyDesign
     start: float = 0.0  # the time of everyone's first visit
     step: float = 0.05  # small enough for fourth-order Runge-Kutta to be right to five digits
     time_unit: str = "years"
@@ -72,7 +72,9 @@ class System:
     static_units: Mapping[str, str] = field(default_factory=dict)
 
 
-def alike(initial: Array, constants: Array, configuration: int) -> Callable[[np.random.Generator, int], Patients]:
+def look_alike_patients(
+    initial: Array, constants: Array, configuration: int
+) -> Callable[[np.random.Generator, int], Patients]:
     """The paper's patients (appendix B.4): within 10% of one another in (1) constants, (2) first state or (3) both."""
 
     def draw(random: np.random.Generator, count: int) -> Patients:
@@ -84,6 +86,6 @@ def alike(initial: Array, constants: Array, configuration: int) -> Callable[[np.
     return draw
 
 
-def papers_study(interval: float) -> Study:
+def papers_study(interval: float) -> StudyDesign:
     """Fifteen evenly spaced visits without noise, 5% of the cells missing (appendix B.4)."""
-    return Study(patients=1024, visits=15, follow_up=14 * interval, noise=0.0, missing=0.05, regular=True)
+    return StudyDesign(patients=1024, visits=15, follow_up=14 * interval, noise=0.0, missing=0.05, regular=True)

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from ..blocks import Markup, join, tag
+from markupsafe import Markup
+
+from ..blocks import join, tag
 
 PAPER = "var(--st-background-color, #fff)"
 SMALLEST_SCALE = 0.72  # below it text cannot be read, so the picture scrolls

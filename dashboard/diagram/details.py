@@ -1,13 +1,14 @@
 """What the graph page says about a chosen node or link."""
 
 import json
-from typing import Any
 
 import pandas as pd
+from markupsafe import Markup
 
-from .. import blocks, escaping, live, wording
-from ..blocks import Markup
-from ..charting import TREATED, Spec, axis, band, line, spec
+from ctp_engine import Model
+from ctp_engine.plots import TREATED, Spec, axis, band, line, plain_text, spec
+
+from .. import blocks, live, wording
 from .links import NOT_SIMULATED, Link, label, links_of
 
 STRENGTH = "Strength is how far a cause changes its effect's pace, on one scale for all links."
@@ -27,7 +28,7 @@ ORIGINS = {
 }
 
 
-def node_details(model: Any, name: str) -> Markup:
+def node_details(model: Model, name: str) -> Markup:
     links = links_of(model.graph)
     parts = [blocks.heading(label(model, name)), blocks.note(ROLES[model.graph.nodes[name]["role"]])]
     for title, own, other in (("Causes", 1, 0), ("Effects", 0, 1)):
@@ -37,7 +38,7 @@ def node_details(model: Any, name: str) -> Markup:
     return blocks.join(*parts)
 
 
-def link_table(model: Any, links: list[Link]) -> Markup:
+def link_table(model: Model, links: list[Link]) -> Markup:
     """The simulated links among these, strongest first."""
     kept = sorted((link for link in links if link.kind not in NOT_SIMULATED), key=_importance)
     rows = [
@@ -53,7 +54,7 @@ def link_table(model: Any, links: list[Link]) -> Markup:
     )
 
 
-def show_link(model: Any, cause: str, effect: str) -> None:
+def show_link(model: Model, cause: str, effect: str) -> None:
     votes = model.votes[(model.votes["cause"] == cause) & (model.votes["effect"] == effect)]
     kept = next((link for link in links_of(model.graph) if link.ends == (cause, effect)), None)
     link = kept or Link(cause, effect, "near")
@@ -71,11 +72,11 @@ def show_link(model: Any, cause: str, effect: str) -> None:
         live.charts([live.Panel("relation", caption, f"{rate} for each value of the cause", figure)], "relation")
 
 
-def relation_figure(model: Any, cause: str, effect: str, relation: pd.DataFrame) -> Spec:
+def relation_figure(model: Model, cause: str, effect: str, relation: pd.DataFrame) -> Spec:
     column, factor = model.schema.columns[cause], wording.factor(model.schema.columns[effect])
     x = relation["value"].tolist()
     mean, low, high = ((relation[name] * factor).tolist() for name in ("mean", "min", "max"))
-    levels = [escaping.plotly(level) for level in column.levels]
+    levels = [plain_text(level) for level in column.levels]
     ticks = (
         {"tickvals": list(range(len(levels))), "ticktext": levels, "range": [-0.1, len(levels) - 0.9]} if levels else {}
     )
@@ -84,7 +85,7 @@ def relation_figure(model: Any, cause: str, effect: str, relation: pd.DataFrame)
         230,
         showlegend=False,
         margin={"l": 40, "r": 8, "t": 8, "b": 40},
-        xaxis=axis(escaping.plotly(f"{column.label} ({column.unit})" if column.unit else column.label), **ticks),
+        xaxis=axis(plain_text(f"{column.label} ({column.unit})" if column.unit else column.label), **ticks),
         yaxis=axis(zeroline=True, zerolinecolor="rgba(125,135,148,0.6)"),
     )
 
@@ -94,12 +95,12 @@ def _importance(link: Link) -> tuple[bool, float]:
 
 
 def _button(link: Link, text: str) -> Markup:
-    return Markup(f'<button data-pick="{escaping.html(json.dumps(link.ends))}">{escaping.html(text)}</button>')
+    return blocks.pick_button(json.dumps(link.ends), text)
 
 
 def _verb(link: Link) -> str:
     return "affects" if link.kind == "hidden" else "raises" if link.sign > 0 else "lowers"
 
 
-def _votes(model: Any, link: Link) -> str:
+def _votes(model: Model, link: Link) -> str:
     return f"{model.graph.edges[link.ends]['support']:.0%}"

@@ -7,13 +7,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
 
-from .. import escaping
-from ..blocks import Markup
-from ..charting import TREATED, UNTREATED
+from markupsafe import Markup, escape
+
+from ctp_engine import Model
+from ctp_engine.plots import TREATED, UNTREATED
+
 from .canvas import PAPER, Picture
-from .layout import Edge, Layout, layered
+from .layout import Edge, LayeredLayout, layered
 from .links import NOT_SIMULATED, Link, label, legend_links, pick_attributes
 
 Point = complex  # x + iy, so that turning and scaling are one product
@@ -25,7 +26,7 @@ LOOKS = {"treated": "Treated", "reached": "Can be reached from it", "outcome": "
 
 @dataclass(frozen=True)
 class Diagram:
-    model: Any
+    model: Model
     nodes: set[str]
     links: list[Link]
     room: tuple[int, int]  # it runs across or down, whichever fits this better
@@ -60,7 +61,7 @@ class Diagram:
         return max(longest * LETTER + 20, 44), 12 + 15 * max(map(len, self._lines.values()))
 
     @cached_property
-    def _arranged(self) -> tuple[Layout, bool, float]:
+    def _arranged(self) -> tuple[LayeredLayout, bool, float]:
         """The layout, whether it runs down, and the distance from layer to layer."""
         edges = frozenset(link.ends for link in self.links if link.kind not in NOT_SIMULATED)
         (width, height), (room_width, room_height) = self._size, self.room
@@ -82,11 +83,11 @@ class Diagram:
         layout, down, pitch = self._arranged
         (width, height), length = self._size, max((layout.layers - 1) * pitch + self._size[down], 0)
         right, bottom = (layout.breadth, length) if down else (length, layout.breadth)
-        centres = {name: self._point(*place) for name, place in layout.places.items()}
+        centres = {name: self._point(*position) for name, position in layout.positions.items()}
         loose = sorted(self.nodes - set(centres))
         per_row = max(int(max(right, self.room[0] - 2 * MARGIN) // (width + 12)), 1)
-        for place, name in enumerate(loose):
-            row, column = divmod(place, per_row)
+        for position, name in enumerate(loose):
+            row, column = divmod(position, per_row)
             corner = complex(MARGIN + column * (width + 12), MARGIN + bottom + 12 + row * (height + 12))
             centres[name] = corner + complex(width, height) / 2
         right = max(right, min(len(loose), per_row) * (width + 12) - 12)
@@ -104,16 +105,16 @@ class Diagram:
         port = {}
         for (_, end), arrivals in meeting.items():
             apart = min(15, (self._size[not down] - 8) / len(arrivals))
-            for place, (_, edge) in enumerate(sorted(arrivals)):
-                port[edge, end] = (place - (len(arrivals) - 1) / 2) * apart * sideways
+            for position, (_, edge) in enumerate(sorted(arrivals)):
+                port[edge, end] = (position - (len(arrivals) - 1) / 2) * apart * sideways
 
         paths = {link.ends: self._arc(link) for link in self.links if link.kind in NOT_SIMULATED}
         for edge, route in layout.routes.items():
-            centres = [self._point(*place) for place in route]
+            centres = [self._point(*position) for position in route]
             points = [centres[0] + half + port[edge, 0], centres[-1] - half + port[edge, -1]]
             points[1:1] = [centre + side * half for centre in centres[1:-1] for side in (-1, 1)]
             heading = forward
-            if layout.places[edge[0]] != route[0]:
+            if layout.positions[edge[0]] != route[0]:
                 points, heading = points[::-1], -forward
             tip = points[-1] - 2 * heading
             points[-1] = tip - 8 * heading
@@ -145,18 +146,18 @@ class Diagram:
         faded = ' opacity="0.22"' if self.lit is not None and link.ends not in self.lit else ""
         button = pick_attributes(link.ends, text) if self.clickable else ""
         return (
-            f'<g class="ctp-link" data-kind="{link.kind}" {button}{faded}><title>{escaping.html(text)}</title>'
+            f'<g class="ctp-link" data-kind="{link.kind}" {button}{faded}><title>{escape(text)}</title>'
             f'<path class="ctp-halo" d="{path}" fill="none" stroke="transparent" stroke-width="12"/>'
             f"{stroke(link, path, tip, heading, middle)}</g>"
         )
 
     def _node(self, name: str) -> str:
         centre, lines, look = self._frame[0][name], self._lines[name], self.looks.get(name, "")
-        text = escaping.html(label(self.model, name))
+        text = escape(label(self.model, name))
         ink = "#fff" if look in ("treated", "chosen") else "currentColor"
         rows = "".join(
             f'<text x="{centre.real:.1f}" y="{centre.imag + 4.5 + 15 * (row - (len(lines) - 1) / 2):.1f}" fill="{ink}" '
-            f'text-anchor="middle" font-size="13.5">{escaping.html(line)}</text>'
+            f'text-anchor="middle" font-size="13.5">{escape(line)}</text>'
             for row, line in enumerate(lines)
         )
         button = pick_attributes([name], label(self.model, name)) if self.clickable else ""

@@ -3,14 +3,13 @@
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import networkx as nx
+from markupsafe import escape
 
-from ctp_engine.graphs.comparison import Comparison
-
-from .. import escaping
-from ..charting import CONTRAST, SERIES, TREATED, UNTREATED
+from ctp_engine import Model
+from ctp_engine.graphs import Comparison
+from ctp_engine.plots import CONTRAST, SERIES, TREATED, UNTREATED
 
 HIDDEN_LABEL = "Hidden cause"
 NOT_SIMULATED = ("near", "missing")
@@ -42,20 +41,20 @@ class Link:
     def width(self) -> float:
         return 2.0 if self.kind in NOT_SIMULATED else 1.2 if self.kind == "hidden" else 1.1 + 3.2 * self.weight
 
-    def described(self, model: Any) -> str:
+    def described(self, model: Model) -> str:
         verbs = {"near": "may affect", "missing": "should affect", "hidden": "affects"}
         verb = verbs.get(self.kind, "raises" if self.sign > 0 else "lowers")
         return f"{label(model, self.cause)} {verb} {label(model, self.effect)}" + (f" ({self.tag})" if self.tag else "")
 
 
-def label(model: Any, name: str) -> str:
+def label(model: Model, name: str) -> str:
     return HIDDEN_LABEL if name == "hidden" else str(model.schema.columns[name].label)
 
 
 def pick_attributes(names: Iterable[str], text: str) -> str:
     """What makes an SVG element a button that reports a node, or the two ends of a link."""
-    pick = escaping.html(json.dumps(list(names)))
-    return f'data-pick="{pick}" role="button" tabindex="0" aria-label="{escaping.html(text)}"'
+    pick = escape(json.dumps(list(names)))
+    return f'data-pick="{pick}" role="button" tabindex="0" aria-label="{escape(text)}"'
 
 
 def links_of(graph: nx.DiGraph) -> list[Link]:
@@ -66,11 +65,14 @@ def links_of(graph: nx.DiGraph) -> list[Link]:
     ]
 
 
-def near_misses(model: Any, least_votes: float) -> list[Link]:
+def near_misses(model: Model, least_votes: float) -> list[Link]:
     """The links that were turned down, but had at least this share of the votes."""
     votes = model.votes
     close = votes[~votes["kept"] & (votes["support"] >= least_votes)]
-    return [Link(row.cause, row.effect, "near", row.sign, tag=f"{row.support:.0%}") for row in close.itertuples()]
+    return [
+        Link(row["cause"], row["effect"], "near", row["sign"], tag=f"{row['support']:.0%}")
+        for row in close.to_dict("records")
+    ]
 
 
 def compared(links: list[Link], comparison: Comparison) -> list[Link]:

@@ -1,10 +1,12 @@
 """A graph as a matrix: a row per cause and a column per effect. It stays readable where lines would not."""
 
 import re
-from typing import Any
 
-from .. import escaping
-from ..charting import GRID
+from markupsafe import escape
+
+from ctp_engine import Model
+from ctp_engine.plots import GRID
+
 from .canvas import Picture
 from .drawing import LETTER
 from .links import NOT_SIMULATED, Link, label, legend_links, pick_attributes
@@ -12,15 +14,15 @@ from .links import NOT_SIMULATED, Link, label, legend_links, pick_attributes
 LONGEST_LABEL = 24
 
 
-def matrix(model: Any, nodes: set[str], links: list[Link], chosen: tuple[str, ...]) -> Picture:
+def matrix(model: Model, nodes: set[str], links: list[Link], chosen: tuple[str, ...]) -> Picture:
     roles = dict(model.graph.nodes(data="role"))
     causes = sorted(nodes, key=lambda name: (roles[name] != "feature", _naturally(label(model, name))))
     effects = [name for name in causes if roles[name] == "feature"]
     cell = 30 if len(effects) <= 16 else 20 if len(effects) <= 30 else 16
     names = {name: _shortened(label(model, name)) for name in causes}
     edge = max(max(map(len, names.values())) * LETTER + 12, 62)
-    row = {name: edge + place * cell for place, name in enumerate(causes)}
-    column = {name: edge + place * cell for place, name in enumerate(effects)}
+    row = {name: edge + position * cell for position, name in enumerate(causes)}
+    column = {name: edge + position * cell for position, name in enumerate(effects)}
     right, bottom = edge + len(effects) * cell, edge + len(causes) * cell
 
     rules = [f"M{edge} {y}H{right}" for y in (*row.values(), bottom)]
@@ -46,7 +48,7 @@ def matrix(model: Any, nodes: set[str], links: list[Link], chosen: tuple[str, ..
         parts.append(
             f'<g class="ctp-link" data-kind="{link.kind}" '
             f'transform="translate({column[link.effect]} {row[link.cause]})" '
-            f"{pick_attributes(link.ends, words)}><title>{escaping.html(words)}</title>{_cell(link, cell)}</g>"
+            f"{pick_attributes(link.ends, words)}><title>{escape(words)}</title>{_cell(link, cell)}</g>"
         )
 
     samples = legend_links(links)
@@ -73,7 +75,7 @@ def _cell(link: Link, size: int) -> str:
 
 
 def _shortened(text: str) -> str:
-    return escaping.html(text if len(text) <= LONGEST_LABEL else f"{text[: LONGEST_LABEL - 1]}…")
+    return escape(text if len(text) <= LONGEST_LABEL else f"{text[: LONGEST_LABEL - 1]}…")
 
 
 def _naturally(text: str) -> str:

@@ -5,22 +5,21 @@ from typing import Any
 
 import numpy as np
 import streamlit as st
+from markupsafe import Markup
 
-from ctp_engine.cohort.cohort import Cohort
-from ctp_engine.cohort.column import Column
-from ctp_engine.dsw.model import EffectModel
-from ctp_engine.dsw.network import WINDOW
-from ctp_engine.dsw.outcome import Array
+from ctp_engine import Cohort, Column, EffectModel
+from ctp_engine.dsw import WINDOW
+from ctp_engine.plots import CONTRAST, TREATED, UNTREATED, Spec, axis, line, plain_text, spec, translucent
 
-from .. import blocks, escaping, live, wording
-from ..blocks import Markup, join, quiet, strong
-from ..charting import CONTRAST, TREATED, UNTREATED, Spec, axis, key, line, spec, translucent
-from ..scenario import verdict
+from .. import blocks, live, wording
+from ..blocks import join, quiet, strong
+from ..legend import key
+from ..scenario import answer_text
 from ..scenario.panels import INK
 from ..study import Study, choose_patient
-from .terms import Terms
+from .phrases import EffectPhrases
 
-MOST_WEIGHED = 3
+MAX_HIGHLIGHTED = 3
 PRINTED = ("untreated", "treated", "min", "max")
 _FACTS = 6
 
@@ -33,7 +32,7 @@ class Decision:
     visits: Cohort
     visit: int
     estimate: dict[Any, Any]
-    attention: Array  # on each visit up to the decision
+    attention: np.ndarray  # on each visit up to the decision
     notes: tuple[str, ...]
 
     @classmethod
@@ -43,8 +42,8 @@ class Decision:
         return cls(model, visits, visit, found.to_dict("records")[0], attention, found.attrs["notes"])
 
     @property
-    def terms(self) -> Terms:
-        return Terms.of(self.model)
+    def phrases(self) -> EffectPhrases:
+        return EffectPhrases.of(self.model)
 
     @property
     def shown(self) -> slice:
@@ -53,31 +52,31 @@ class Decision:
 
     @property
     def weighed_most(self) -> list[int]:
-        return np.argsort(-self.attention, kind="stable")[: min(MOST_WEIGHED, self.visit // 2 + 1)].tolist()
+        return np.argsort(-self.attention, kind="stable")[: min(MAX_HIGHLIGHTED, self.visit // 2 + 1)].tolist()
 
     @property
-    def given(self) -> Array:
-        return self.model.question.decisions(self.visits, self.model.schema).given
+    def given(self) -> np.ndarray:
+        return self.model.estimand.decisions(self.visits, self.model.schema).treatment
 
     @property
     def followed(self) -> tuple[float, float] | None:
         """The time and the outcome at the horizon, if the table goes on so far and has measured it."""
-        later, outcome = self.visit + self.terms.horizon, self.values(self.terms.outcome)
+        later, outcome = self.visit + self.phrases.horizon, self.values(self.phrases.outcome)
         return (self.visits.times[later], outcome[later]) if np.isfinite(outcome[later : later + 1]).any() else None
 
-    def values(self, column: Column) -> Array:
+    def values(self, column: Column) -> np.ndarray:
         return self.model.schema.numbers(self.visits, [column.name])[:, 0]
 
 
-def show(study: Study, doubt: Markup) -> None:
+def show(study: Study[EffectModel], cautions: Markup) -> None:
     assert study.patients is not None
     patient = choose_patient(study)
     visits = study.patients.select(patient)
     visit = _choose_visit(study, visits)
-    decision = study.memo.get(("decision", patient, visit), lambda: Decision.at(study.model, visits, visit))
-    blocks.write(doubt, _answer(decision), *map(blocks.caution, decision.notes), _figures(decision))
+    decision = study.cached(("decision", patient, visit), lambda: Decision.at(study.model, visits, visit))
+    blocks.write(cautions, _answer(decision), *map(blocks.caution, decision.notes), _figures(decision))
 
-    outcome, drug = decision.terms.outcome, decision.terms.drug
+    outcome, drug = decision.phrases.outcome, decision.phrases.drug
     keys = [key("Visit", "currentColor", mark="dot"), key(f"{drug.label} given", CONTRAST, mark="dot")]
     keys += [key("Without", UNTREATED, "5 3"), key("With, and its bounds", TREATED)]
     keys += [key("What followed", "currentColor", mark="ring")] if decision.followed else []
@@ -99,7 +98,7 @@ def show(study: Study, doubt: Markup) -> None:
     )
 
 
-def _choose_visit(study: Study, visits: Cohort) -> int:
+def _choose_visit(study: Study[EffectModel], visits: Cohort) -> int:
     last = len(visits.times) - 1
     if last == 0:
         return 0
@@ -109,25 +108,25 @@ def _choose_visit(study: Study, visits: Cohort) -> int:
 
 
 def _printed(decision: Decision) -> tuple[str, str, str, str]:
-    return verdict.figures(decision.terms.outcome, *(decision.estimate[name] for name in PRINTED))
+    return answer_text.figures(decision.phrases.outcome, *(decision.estimate[name] for name in PRINTED))
 
 
 def _answer(decision: Decision) -> Markup:
-    terms, found = decision.terms, decision.estimate
+    phrases, found = decision.phrases, decision.estimate
     untreated, treated, difference, _ = _printed(decision)
-    percent, split = "%" * wording.is_chance(terms.outcome), found["min"] < 0 < found["max"]
-    size = terms.with_unit(difference.lstrip("+−"))
-    result = f"{'lower' if found['effect'] < 0 else 'raise'} {terms.subject} by {size}"
+    percent, split = "%" * wording.is_chance(phrases.outcome), found["min"] < 0 < found["max"]
+    size = phrases.with_unit(difference.lstrip("+−"))
+    result = f"{'lower' if found['effect'] < 0 else 'raise'} {phrases.subject} by {size}"
     values = f"{treated}{percent} instead of {untreated}{percent}"
     if treated == untreated:
-        result, values = f"barely change {terms.subject}", f"{treated}{percent} either way"
-    moment = wording.moment(decision.visits.times[decision.visit], terms.time_unit)
+        result, values = f"barely change {phrases.subject}", f"{treated}{percent} either way"
+    moment = wording.moment(decision.visits.times[decision.visit], phrases.time_unit)
     return blocks.card(
         blocks.note(strong(f"Patient {found['patient']}"), *(f" · {fact}" for fact in _facts(decision))),
         blocks.answer(
-            f"{terms.giving} at {moment} {'is predicted to' if found['supported'] and not split else 'might'} ",
+            f"{phrases.giving} at {moment} {'is predicted to' if found['supported'] and not split else 'might'} ",
             strong(result),
-            f" {terms.when}: {values}.",
+            f" {phrases.when}: {values}.",
             " The models disagree on the direction." if split else "",
         ),
         _support(decision),
@@ -156,48 +155,48 @@ def _support(decision: Decision) -> Markup:
 
 
 def _hindsight(decision: Decision) -> Markup:
-    terms, given = decision.terms, decision.given[decision.visit]
+    phrases, given = decision.phrases, decision.given[decision.visit]
     if decision.followed is None or np.isnan(given):
         return Markup()
     time, value = decision.followed
     return blocks.note(
-        f"What followed: the patient was {'treated' if given else 'not treated'}, and {terms.outcome.label} was ",
-        strong(_recorded(terms.outcome, value)),
-        f" at {wording.moment(time, terms.time_unit)}.",
+        f"What followed: the patient was {'treated' if given else 'not treated'}, and {phrases.outcome.label} was ",
+        strong(_recorded(phrases.outcome, value)),
+        f" at {wording.moment(time, phrases.time_unit)}.",
     )
 
 
 def _figures(decision: Decision) -> Markup:
-    terms, (untreated, treated, difference, bounds) = decision.terms, _printed(decision)
-    unit = "%" if wording.is_chance(terms.outcome) else f" {terms.outcome.unit}".rstrip()
+    phrases, (untreated, treated, difference, bounds) = decision.phrases, _printed(decision)
+    unit = "%" if wording.is_chance(phrases.outcome) else f" {phrases.outcome.unit}".rstrip()
     return blocks.figures(
         [
             (untreated + unit, "without"),
             (treated + unit, "with"),
-            (terms.with_unit(difference), f"effect, bounds {bounds}"),
+            (phrases.with_unit(difference), f"effect, bounds {bounds}"),
             (f"{decision.estimate['propensity']:.0%}", "of such patients were treated"),
         ]
     )
 
 
-def _across(decision: Decision, end: float) -> Spec:
+def _time_axis(decision: Decision, end: float) -> Spec:
     """Both charts share this axis of time."""
     start = decision.visits.times[decision.shown][0]
     pad = 0.04 * (end - start)
-    return axis(escaping.plotly(decision.terms.time_unit.capitalize()), showgrid=False, range=[start - pad, end + pad])
+    return axis(plain_text(decision.phrases.time_unit.capitalize()), showgrid=False, range=[start - pad, end + pad])
 
 
 def _end(decision: Decision) -> float:
     return float(
-        decision.followed[0] if decision.followed else decision.visits.times[decision.visit] + decision.terms.ahead
+        decision.followed[0] if decision.followed else decision.visits.times[decision.visit] + decision.phrases.ahead
     )
 
 
 def _course(decision: Decision) -> Spec:
-    terms, found, factor = decision.terms, decision.estimate, wording.factor(decision.terms.outcome)
-    times, values = decision.visits.times[decision.shown], decision.values(terms.outcome)[decision.shown] * factor
+    phrases, found, factor = decision.phrases, decision.estimate, wording.factor(decision.phrases.outcome)
+    times, values = decision.visits.times[decision.shown], decision.values(phrases.outcome)[decision.shown] * factor
     measured, now, end = np.isfinite(values), float(times[-1]), _end(decision)
-    hover = f"%{{y:,.{wording.digits(terms.outcome)}f}}"
+    hover = f"%{{y:,.{wording.digits(phrases.outcome)}f}}"
     past = line(times[measured].tolist(), values[measured].tolist(), INK, "Visit", hover, width=1)
     given = times[:-1][decision.given[decision.shown][:-1] == 1].tolist()
     traces = [
@@ -237,7 +236,7 @@ def _course(decision: Decision) -> Spec:
         250,
         margin={"l": 42, "r": 8, "t": 18, "b": 40},
         showlegend=False,
-        xaxis=_across(decision, end) | {"anchor": "y2"},
+        xaxis=_time_axis(decision, end) | {"anchor": "y2"},
         yaxis=axis(domain=[0.09, 1], nticks=6),
         yaxis2=axis(domain=[0, 0.08], range=[-1, 1], visible=False),
         shapes=[moment | {"line": {"color": UNTREATED, "width": 0.7}, "label": label}],
@@ -254,14 +253,14 @@ def _attention(decision: Decision) -> Spec:
         [bars | looks],
         250,
         margin={"l": 42, "r": 8, "t": 18, "b": 40},
-        xaxis=_across(decision, end),
+        xaxis=_time_axis(decision, end),
         yaxis=axis("Share of the attention", tickformat=".0%", nticks=6),
     )
 
 
 def _history(decision: Decision) -> Markup:
-    terms, schema = decision.terms, decision.model.schema
-    first = [terms.drug.name, terms.outcome.name]
+    phrases, schema = decision.phrases, decision.model.schema
+    first = [phrases.drug.name, phrases.outcome.name]
     names = list(dict.fromkeys([*first, *schema.treatments, *schema.features]))
     columns, values = [schema.columns[name] for name in names], schema.numbers(decision.visits, names)
     values[:, 0] = decision.given
@@ -274,11 +273,11 @@ def _history(decision: Decision) -> Markup:
         if row == decision.visit:  # treatments recorded at the decision itself are not read
             cells = ["?" if column.role == "treatment" else cell for column, cell in zip(columns, cells, strict=True)]
         cells = [wording.exact(round(decision.visits.times[row], 3)), f"{decision.attention[row]:.0%}", *cells]
-        rows.append(list(map(strong if row in decision.weighed_most else blocks.markup, cells)))
+        rows.append(list(map(strong if row in decision.weighed_most else blocks.join, cells)))
     titles = [f"{column.label} ({column.unit})" if column.unit else column.label for column in columns]
     earlier = f"The {decision.shown.start:,} visits before these count through their averages."
     return join(
-        blocks.table([terms.time_unit.capitalize(), "Attention", *titles], rows),
+        blocks.table([phrases.time_unit.capitalize(), "Attention", *titles], rows),
         blocks.note(earlier) if decision.shown.start else "",
     )
 

@@ -3,43 +3,44 @@
 from collections.abc import Callable
 
 import streamlit as st
+from markupsafe import Markup
 
-from ctp_engine.cohort.export import to_csv
-from ctp_engine.cohort.words import counted
+from ctp_engine import Benefit, EffectModel
+from ctp_engine.plots import effect_histogram
+from ctp_engine.tables import to_csv
+from ctp_engine.text import counted
 
-from .. import blocks, escaping, live, wording
-from ..blocks import Markup, strong
-from ..scenario import verdict
-from ..scenario.spread import spread
+from .. import blocks, live, wording
+from ..blocks import strong
+from ..scenario import answer_text
 from ..study import Study, select_patient
 from .decision import PRINTED
-from .terms import Terms
+from .phrases import EffectPhrases
 
 LISTED = 10
 
 
-def show(study: Study, doubt: Markup, on_open: Callable[[], None]) -> None:
+def show(study: Study[EffectModel], cautions: Markup, on_open: Callable[[], None]) -> None:
     """`on_open` is called when a patient has been picked from the list."""
-    terms = Terms.of(study.model)
+    phrases, patients = EffectPhrases.of(study.model), study.patients
+    assert patients is not None
     with st.spinner("Estimating every patient's effect"):
-        table = study.memo.get("estimates", lambda: study.model.estimate(study.patients))
-    covered, outside = table[table["supported"]], int((~table["supported"]).sum())
-    counted_in = covered if len(covered) else table
-    median, low, high = terms.signed(*counted_in["effect"].quantile([0.5, 0.25, 0.75]))
-    rises = counted_in["effect"].median() > 0
-    same_way = int(((counted_in["effect"] > 0) == rises).sum())
-    sure = int((counted_in["min"] > 0).sum() if rises else (counted_in["max"] < 0).sum())
-    if len(covered):
+        table = study.cached("estimates", lambda: study.model.estimate(patients))
+    rises = Benefit(table, lower_is_better=False).quartiles[1] > 0
+    majority = Benefit(table, lower_is_better=not rises)  # no direction is known to be better: the usual one counts
+    (first, second, third), outside = majority.quartiles, majority.n_unsupported
+    median, low, high = phrases.signed(second, first, third)
+    if majority.is_supported:
         left_out = blocks.note(f"Not counted: {counted(outside, 'patient')} outside the data.") if outside else ""
     else:
         left_out = blocks.caution(strong("Outside the data. "), "No patient is supported, so these are guesses.")
-    share = f"{same_way:,} of {counted(len(counted_in), 'patient')}"
+    share = f"{majority.n_gaining:,} of {counted(len(majority.counted), 'patient')}"
     blocks.write(
-        doubt,
+        cautions,
         blocks.card(
             blocks.answer(
-                f"{terms.giving} at their last visit {'is predicted to' if len(covered) else 'might'} ",
-                strong(f"{'raise' if rises else 'lower'} {terms.subject} for {share}"),
+                f"{phrases.giving} at their last visit {'is predicted to' if majority.is_supported else 'might'} ",
+                strong(f"{'raise' if rises else 'lower'} {phrases.subject} for {share}"),
                 ".",
             ),
             left_out,
@@ -47,25 +48,28 @@ def show(study: Study, doubt: Markup, on_open: Callable[[], None]) -> None:
         *map(blocks.caution, table.attrs["notes"]),
         blocks.figures(
             [
-                (terms.with_unit(median), "median effect"),
+                (phrases.with_unit(median), "median effect"),
                 (f"{low} to {high}", "the middle half of patients"),
-                (counted(sure, "patient"), f"with a {'rise' if rises else 'fall'} in all {study.model.members} models"),
+                (
+                    counted(majority.n_gaining_in_all_members, "patient"),
+                    f"with a {'rise' if rises else 'fall'} in all {study.model.members} models",
+                ),
             ]
         ),
     )
-    figure = spread(table.assign(effect=table["effect"] * wording.factor(terms.outcome)), terms.change)
+    figure = effect_histogram(table.assign(effect=table["effect"] * wording.factor(phrases.outcome)), phrases.change)
     caption = strong("How the effect is spread")
-    live.charts([live.Panel("spread", caption, f"Histogram of: {terms.change}", figure)], "effects-spread")
+    live.charts([live.Panel("spread", caption, f"Histogram of: {phrases.change}", figure)], "effects-spread")
 
-    ranked = counted_in.sort_values("effect", ascending=not rises, kind="stable").head(LISTED).to_dict("records")
+    ranked = majority.ranked().head(min(LISTED, len(majority.counted))).to_dict("records")
     rows = []
-    for place, row in enumerate(ranked):
-        name = Markup(f'<button data-pick="{place}">{escaping.html(row["patient"])}</button>')
-        *courses, effect, bounds = verdict.figures(terms.outcome, *(row[name] for name in PRINTED))
+    for position, row in enumerate(ranked):
+        name = blocks.pick_button(position, row["patient"])
+        *courses, effect, bounds = answer_text.figures(phrases.outcome, *(row[name] for name in PRINTED))
         rows.append([name, *courses, strong(effect), bounds, f"{row['propensity']:.0%}"])
 
-    def open_patient(place: str) -> None:
-        select_patient(study, ranked[int(place)]["patient"])
+    def open_patient(position: str) -> None:
+        select_patient(study, ranked[int(position)]["patient"])
         on_open()
 
     header = ["Patient (click to open)", "Without", "With", "Effect", "Bounds", "Such patients treated"]

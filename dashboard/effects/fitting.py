@@ -4,26 +4,27 @@ from pathlib import PurePath
 
 import streamlit as st
 
-from ctp_engine.dsw.question import pose
-from ctp_engine.errors import InputError
+from ctp_engine import InputError
+from ctp_engine.cohort import binary_treatment_candidates
+from ctp_engine.dsw import check_estimand
 
 from .. import blocks
-from ..intake import watching
+from ..intake import progress
 from ..intake.job import Job
-from ..intake.plan import Plan
+from ..intake.plan import FitPlan
 
 TAB = "Effect of a drug"
 
 
-def show(plan: Plan) -> None:
+def show(plan: FitPlan) -> None:
     blocks.write(
         blocks.note(
             "Another question, with a model of its own: what does giving a recorded yes/no treatment at a visit do for "
             "a patient, when the sick are the ones who get it?"
         )
     )
-    key, cohort, columns = plan.upload.key, plan.cohort, plan.schema.columns if plan.schema else {}
-    drugs = [*cohort.treatments, *(name for name in cohort.features if name in columns and columns[name].levels)]
+    key, cohort = plan.upload.key, plan.cohort
+    drugs = binary_treatment_candidates(cohort, plan.schema)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         drug = st.selectbox("Treatment", drugs, None, key=f"drug-{key}", placeholder="A yes/no column")
         others = [name for name in cohort.features if name != drug]
@@ -32,14 +33,16 @@ def show(plan: Plan) -> None:
     if drug is None or outcome is None:
         return
     try:
-        plan.upload.latest("question", (cohort, drug, outcome, horizon), lambda: pose(cohort, drug, outcome, horizon))
+        plan.upload.latest(
+            "question", (cohort, drug, outcome, horizon), lambda: check_estimand(cohort, drug, outcome, horizon)
+        )
     except InputError as error:
         blocks.write(blocks.caution(error))
         return
 
     def start() -> None:
         title = f"{PurePath(plan.upload.name).stem}, {drug} on {outcome}"
-        if not watching.is_running():
-            watching.jobs().append(Job(title, cohort, "dsw", treatment=drug, outcome=outcome, horizon=horizon))
+        if not progress.is_running():
+            progress.jobs().append(Job(title, cohort, "dsw", treatment=drug, outcome=outcome, horizon=horizon))
 
-    st.button("Fit the effect", type="primary", disabled=watching.is_running(), on_click=start)
+    st.button("Fit the effect", type="primary", disabled=progress.is_running(), on_click=start)

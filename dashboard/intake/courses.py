@@ -4,12 +4,10 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
-from ctp_engine.cohort.cohort import Cohort
-from ctp_engine.cohort.column import Column
-from ctp_engine.cohort.schema import Schema
+from ctp_engine import Cohort, Column, Schema
+from ctp_engine.plots import TREATED, UNTREATED, Spec, axis, band, line, plain_text, spec, translucent
 
-from .. import blocks, charting, escaping, live, wording
-from ..charting import TREATED, UNTREATED, Spec, axis, band, line, spec, translucent
+from .. import blocks, legend, live, wording
 
 FIRST_CHARTS = 12
 PATIENTS, POINTS = 25, 2000
@@ -20,8 +18,8 @@ def show(cohort: Cohort, schema: Schema) -> None:
     columns = [schema.columns[name] for name in (*schema.features, *schema.treatments)]
     columns = [column for column in columns if column.kind != "category"]
     keys = (
-        charting.key("Median and middle half", TREATED, mark="band"),
-        charting.key("Single patients", UNTREATED, width=1),
+        legend.key("Median and middle half", TREATED, mark="band"),
+        legend.key("Single patients", UNTREATED, width=1),
     )
     live.clickable(blocks.tag("div", *keys, style="ctp-legend"), "measured-legend")
     shown = columns if st.session_state.get("all-measured") else columns[:FIRST_CHARTS]
@@ -31,7 +29,9 @@ def show(cohort: Cohort, schema: Schema) -> None:
 
 
 def _panel(cohort: Cohort, column: Column) -> live.Panel:
-    visits = pd.DataFrame({"owner": cohort.owners, "time": cohort.times, "value": column.coded(cohort)}).dropna()
+    visits = pd.DataFrame(
+        {"patient": cohort.patient_index, "time": cohort.times, "value": column.coded(cohort)}
+    ).dropna()
     what = f"share with “{column.levels[1]}”" if column.kind == "yes_no" else column.unit
     measured = f"recorded at {len(visits) / len(cohort.times):.0%} of visits"
     caption = blocks.join(blocks.strong(column.label), " ", blocks.quiet(", ".join(filter(None, [what, measured]))))
@@ -39,12 +39,12 @@ def _panel(cohort: Cohort, column: Column) -> live.Panel:
 
 
 def course(visits: pd.DataFrame, column: Column, time_unit: str) -> Spec:
-    """`visits` has `owner`, `time` and `value`, sorted by the first two."""
+    """`visits` has `patient`, `time` and `value`, sorted by the first two."""
     count = int(np.clip(len(visits) // FEWEST, 1, PERIODS))
     inner = np.unique(visits["time"].quantile(np.arange(1, count) / count))
     periods = visits.groupby(np.searchsorted(inner, visits["time"]))
     times = periods["time"].median().tolist()
-    across = axis(escaping.plotly(time_unit[:1].upper() + time_unit[1:]))
+    across = axis(plain_text(time_unit[:1].upper() + time_unit[1:]))
     marked = {"mode": "lines+markers", "marker": {"size": 5}}
     if column.kind == "yes_no":
         shares = line(times, periods["value"].mean().tolist(), TREATED, hover="%{y:.0%}<extra></extra>") | marked
@@ -53,7 +53,7 @@ def course(visits: pd.DataFrame, column: Column, time_unit: str) -> Spec:
     median = line(times, middle, TREATED, hover="%{y:.4~g}<extra></extra>", width=2.5) | marked
     levels: Spec = {
         "tickvals": list(column.grades),
-        "ticktext": [escaping.plotly(wording.setting(column, grade)) for grade in column.grades],
+        "ticktext": [plain_text(wording.setting(column, grade)) for grade in column.grades],
     }
     up = axis(**levels) if column.grades else axis()
     return spec([_patients(visits), *band(times, low, high, TREATED), median], 200, xaxis=across, yaxis=up, **_LOOK)
@@ -64,9 +64,9 @@ _LOOK = {"showlegend": False, "margin": {"l": 44, "r": 12, "t": 8, "b": 36}}
 
 def _patients(visits: pd.DataFrame) -> Spec:
     """An even sample of the patients, as one line with a break after each."""
-    everyone = visits["owner"].unique()
-    some = visits[visits["owner"].isin(everyone[:: 1 + len(everyone) // PATIENTS])]
+    everyone = visits["patient"].unique()
+    some = visits[visits["patient"].isin(everyone[:: 1 + len(everyone) // PATIENTS])]
     some = some.iloc[:: 1 + len(some) // POINTS]
-    breaks = np.flatnonzero(np.diff(some["owner"])) + 1
+    breaks = np.flatnonzero(np.diff(some["patient"])) + 1
     x, y = (np.insert(some[name].to_numpy(object), breaks, np.array(None)).tolist() for name in ("time", "value"))
     return line(x, y, translucent(UNTREATED, 0.45), width=1) | {"mode": "lines+markers", "marker": {"size": 2.5}}

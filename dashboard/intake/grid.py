@@ -5,10 +5,8 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from ctp_engine.cohort.cohort import Cohort
-from ctp_engine.cohort.column import Column
-from ctp_engine.cohort.editing import in_model_terms
-from ctp_engine.cohort.schema import Schema
+from ctp_engine import Cohort, Column, Schema
+from ctp_engine.cohort import in_model_terms
 
 from .. import blocks, escaping, wording
 from ..visitor import visitor
@@ -29,12 +27,12 @@ def show(schema: Schema, patient: Cohort | None, key: str) -> pd.DataFrame:
 
     with st.container(horizontal=True):
         static = {
-            name: _field(schema.columns[name], next(filter(None, start[name]), ""), f"{key}-static-{place}")
-            for place, name in enumerate(schema.static)
+            name: _field(schema.columns[name], next(filter(None, start[name]), ""), f"{key}-static-{position}")
+            for position, name in enumerate(schema.static)
         }
     headings = [st.column_config.TextColumn(f"Time ({schema.time_unit})", pinned=True)]
     headings += [_heading(schema.columns[name]) for name in varying[1:]]
-    numbered = [f"c{place}" for place in range(len(varying))]  # Streamlit gives names such as `_index` a meaning
+    numbered = [f"c{position}" for position in range(len(varying))]  # Streamlit gives names such as `_index` a meaning
     blocks.write(blocks.note(_HOW))
     edited = st.data_editor(
         start[varying].set_axis(numbered, axis=1),

@@ -15,34 +15,30 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
-from ctp_engine import bundled
-from ctp_engine.folder import Kind
+from ctp_engine import Cohort, EffectModel, Model, load
 
 from ..faults import log_fault
 from ..study import Study
 
-if TYPE_CHECKING:
-    from ctp_engine.cohort.cohort import Cohort
-
 FOLDER = "ctp-model"  # the name of the download, and of the folder inside it
-_TELLING = 0.02  # the share of a fit from which its pace is taken
+_MIN_DONE = 0.02  # the share of a fit from which its pace is taken
 
 
 class Job:
-    def __init__(self, title: str, cohort: "Cohort", kind: Kind = "ctp", **options: Any) -> None:
+    def __init__(self, title: str, cohort: Cohort, kind: Literal["ctp", "dsw"] = "ctp", **options: Any) -> None:
         """Start at once. `options` go to `fit`, or for a drug's effect to `fit_effects`."""
         self.title, self.cohort, self.kind = title, cohort, kind
         self.state: Literal["running", "finished", "failed", "cancelled"] = "running"
         self.done, self.stage, self.error = 0.0, "Starting", ""
-        self.study: Study | None = None
+        self.study: Study[Model | EffectModel] | None = None
         self.archive = b""
         self.offered = False  # whether the study is in its visitor's list of models
         self._began = self._reported = 0.0
         self._process = subprocess.Popen(
             [sys.executable, "-m", f"{__package__}.worker"],
-            cwd=bundled.HOME,
+            cwd=Path(__file__).parents[2],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
@@ -60,16 +56,16 @@ class Job:
     @property
     def seconds_left(self) -> float | None:
         """At the pace so far; None until that is known."""
-        return (self._reported - self._began) * (1 - self.done) / self.done if self.done >= _TELLING else None
+        return (self._reported - self._began) * (1 - self.done) / self.done if self.done >= _MIN_DONE else None
 
     def _run(self, options: dict[str, Any]) -> None:
         try:
-            with TemporaryDirectory(prefix="ctp-") as place:
-                folder = Path(place) / FOLDER
+            with TemporaryDirectory(prefix="ctp-") as scratch:
+                folder = Path(scratch) / FOLDER
                 self._follow((self.kind, self.cohort, options, folder))
                 if self.state == "running" and folder.exists():
                     self.archive = _zipped(folder)
-                    self.study = Study(self.title, bundled.load(folder), self.cohort, self.kind)
+                    self.study = Study(self.title, load(folder), self.cohort)
                     self.state = "finished"
         except Exception as error:
             log_fault(error)
@@ -78,11 +74,11 @@ class Job:
             self.error = self.error or "The fit was stopped from outside, most likely for lack of memory."
             self.state = "failed"
 
-    def _follow(self, order: object) -> None:
+    def _follow(self, request: object) -> None:
         """Hand over the order, and take reports until the process ends."""
         assert self._process.stdin and self._process.stdout
         with suppress(BrokenPipeError), self._process:
-            pickle.dump(order, self._process.stdin)
+            pickle.dump(request, self._process.stdin)
             self._process.stdin.close()
             for report in map(json.loads, self._process.stdout):
                 self._reported = time.monotonic()

@@ -3,11 +3,12 @@
 from functools import partial
 
 import streamlit as st
+from markupsafe import Markup
 
 from .. import blocks
 from ..controlled import control
 from ..visitor import visitor
-from .plan import Plan
+from .plan import FitPlan
 
 _VERBS = {"required": "is known to affect", "forbidden": "cannot affect"}
 
@@ -16,7 +17,7 @@ def feedback() -> bool:
     return bool(visitor().kept.get("feedback"))
 
 
-def show(plan: Plan) -> None:
+def show(plan: FitPlan) -> None:
     knowledge, key = plan.settings.knowledge, plan.upload.key
 
     def replace(part: str, groups: list[list[str]]) -> None:
@@ -33,9 +34,9 @@ def show(plan: Plan) -> None:
 
     for part, verb in _VERBS.items():
         told = list(knowledge.get(part, ()))
-        for place, link in enumerate(told):
+        for position, link in enumerate(told):
             words = blocks.join(*map(blocks.strong, link[:1]), f" {verb} ", blocks.strong(", ".join(link[1:])))
-            _line(words, f"{part}-{place}", partial(replace, part, told[:place] + told[place + 1 :]))
+            _line(words, f"{part}-{position}", partial(replace, part, told[:position] + told[position + 1 :]))
     if tiers := knowledge.get("tiers"):
         order = "; then ".join(", ".join(tier) for tier in tiers)
         _line(blocks.join("From causes to effects: ", blocks.strong(order)), "tiers", partial(replace, "tiers", []))
@@ -49,7 +50,7 @@ def show(plan: Plan) -> None:
     )
 
 
-def _line(words: blocks.Markup, key: str, remove: partial[None]) -> None:
+def _line(words: Markup, key: str, remove: partial[None]) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         st.html(words, width="content")
         st.button("Remove", key=f"remove-{key}", type="tertiary", icon=":material/close:", on_click=remove)

@@ -7,13 +7,9 @@ from typing import Any
 
 import streamlit as st
 
-from ctp_engine.cohort import limits, names
-from ctp_engine.cohort.ambiguity import Ambiguous
-from ctp_engine.cohort.cohort import Cohort
-from ctp_engine.cohort.settings import TableSettings
-from ctp_engine.cohort.table import Table
-from ctp_engine.cohort.words import counted
-from ctp_engine.errors import InputError
+from ctp_engine import Cohort, InputError
+from ctp_engine.tables import MAX_FILE_MEGABYTES, AmbiguousInput, Table, TableSettings
+from ctp_engine.text import counted, match_name
 
 from .. import blocks, escaping
 from ..controlled import control
@@ -50,7 +46,7 @@ def receive(slot: str, label: str) -> Upload | None:
             kept[slot] = Upload(file.name, file.getvalue())
 
     with st.container(key="ctp-drop"):
-        st.file_uploader(label, key=f"file-{slot}", on_change=keep, max_upload_size=limits.FILE.most)
+        st.file_uploader(label, key=f"file-{slot}", on_change=keep, max_upload_size=MAX_FILE_MEGABYTES)
     blocks.write(blocks.note("CSV, TSV, Excel (xlsx) or Parquet. The file stays on this machine, in memory only."))
     return None
 
@@ -67,8 +63,8 @@ def read(upload: Upload, slot: str) -> Cohort | None:
             finally:
                 _settings_file(upload)
                 st.button("Use another table", on_click=visitor().kept.pop, args=(slot, None), width="stretch")
-        return upload.survey()
-    except Ambiguous as error:
+        return upload.all_columns()
+    except AmbiguousInput as error:
         blocks.write(blocks.answer(error.question))
         with st.container(horizontal=True):
             for answer, value in error.answers.items():
@@ -121,7 +117,7 @@ def _controls(upload: Upload, table: Table) -> None:
 
     def column(name: str, **looks: Any) -> None:
         """Choosing another column changes which ones are left for the roles, so those are suggested anew."""
-        chosen = names.match(getattr(settings, name) or "", columns)
+        chosen = match_name(getattr(settings, name) or "", columns)
         show(st.selectbox, name, chosen, lambda to: upload.change(**{name: to}, **NO_ROLES), options=columns, **looks)
 
     if len(table.sheets) > 1:

@@ -7,11 +7,12 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from ctp_engine.cohort.column import Column
+from ctp_engine import Column
+from ctp_engine.cohort import ROLE_KEYS
 
 from .. import blocks, wording
 from ..controlled import control
-from .plan import ROLES, Plan
+from .plan import FitPlan
 
 _LABELS = {
     "features": "Features: measurements that change over time, and are forecast",
@@ -21,9 +22,11 @@ _LABELS = {
 _KINDS = {"number": "number", "yes_no": "two levels", "grade": "ordered grades", "category": "category"}
 
 
-def show(plan: Plan) -> None:
+def show(plan: FitPlan) -> None:
     def assign(role: str, chosen: list[str]) -> None:
-        others = {each: tuple(name for name in getattr(plan.settings, each) if name not in chosen) for each in ROLES}
+        others = {
+            each: tuple(name for name in getattr(plan.settings, each) if name not in chosen) for each in ROLE_KEYS
+        }
         plan.change(**others | {role: tuple(chosen)})
 
     options = list(dict.fromkeys([*plan.suggested, *plan.used]))
@@ -32,8 +35,8 @@ def show(plan: Plan) -> None:
         looks: dict[str, Any] = {"options": options, "placeholder": "None", "select_all": False, "wrap": True}
         control(st.multiselect, label, key, chosen, partial(assign, role), **looks)
     left_out = [
-        [name, verdict.reason.capitalize()[:1] + verdict.reason[1:] if verdict.role is None else "Not chosen"]
-        for name, verdict in plan.suggested.items()
+        [name, decision.reason.capitalize()[:1] + decision.reason[1:] if decision.role is None else "Not chosen"]
+        for name, decision in plan.suggested.items()
         if name not in plan.used
     ]
     if left_out:
@@ -42,7 +45,7 @@ def show(plan: Plan) -> None:
         _descriptions(plan)
 
 
-def _descriptions(plan: Plan) -> None:
+def _descriptions(plan: FitPlan) -> None:
     blocks.write(
         blocks.heading("Labels, units and limits"),
         blocks.note("Optional: double-click a cell to change it. What you leave empty is inferred from the table."),

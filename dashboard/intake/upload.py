@@ -5,12 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from ctp_engine.cohort.cohort import Cohort
-from ctp_engine.cohort.reading import read_cohort
-from ctp_engine.cohort.settings import TableSettings
-from ctp_engine.cohort.sources import open_table
-from ctp_engine.cohort.suggestion import suggest_keys
-from ctp_engine.cohort.table import Table
+from ctp_engine import Cohort, read_cohort
+from ctp_engine.tables import Table, TableSettings, open_table, suggest_keys
 
 Result = TypeVar("Result")
 NO_ROLES: dict[str, Any] = {"features": None, "static": (), "treatments": ()}
@@ -48,10 +44,10 @@ class Upload:
             self.change(id=id or guess[0], time=time or guess[1])
         return table
 
-    def survey(self) -> Cohort:
+    def all_columns(self) -> Cohort:
         """Every column, read without roles."""
         table = self.table()
         # Once roles are confirmed the descriptions are being edited, and a slip in them must leave the page standing.
         columns = self.settings.columns if self.settings.features is None else {}
         settings = replace(self.settings, **NO_ROLES, columns=columns, knowledge={})
-        return self.latest("survey", settings, lambda: read_cohort(table, settings=settings))
+        return self.latest("all_columns", settings, lambda: read_cohort(table, settings=settings))

@@ -4,12 +4,12 @@ import math
 from collections.abc import Mapping
 from typing import get_args
 
-from ctp_engine.errors import InputError
+from ctp_engine import InputError
 
 from ..study import Study
-from .case import Case
 from .panels import LAYERS
-from .question import MOST_PINS, How, Question, Step
+from .question import MAX_PINS, How, Question, Treatment
+from .what_if import PatientCase
 
 
 def written(study: Study, question: Question) -> dict[str, str]:
@@ -18,7 +18,7 @@ def written(study: Study, question: Question) -> dict[str, str]:
     fields = {
         "model": study.demo,
         "patient": question.patient,
-        "do": _scenario(question.steps),
+        "do": _scenario(question.treatments),
         "outcome": question.outcome,
         "ahead": f"{question.ahead:.10g}",
         "hide": str(question.hidden or ""),
@@ -33,35 +33,35 @@ def read(study: Study, fields: Mapping[str, str]) -> Question:
     try:
         question = Question(
             patient=fields["patient"],
-            steps=_steps(fields["do"]),
+            treatments=_treatments(fields["do"]),
             outcome=fields["outcome"],
             ahead=float(fields["ahead"]),
             hidden=int(fields.get("hide", 0)),
-            pins=tuple(_steps(pin) for pin in fields.get("pins", "").split("*") if pin)[:MOST_PINS],
+            pins=tuple(_treatments(pin) for pin in fields.get("pins", "").split("*") if pin)[:MAX_PINS],
             layers=tuple(layer for layer in LAYERS if layer in fields.get("layers", "").split("~")),
         )
     except (KeyError, ValueError) as error:
         raise InputError("A part of it is missing or mistyped.") from error
-    case, schema = Case(study, question.patient, question.hidden), study.model.schema
+    case, schema = PatientCase(study, question.patient, question.hidden), study.model.schema
     if question.outcome not in schema.features or not 0 < question.ahead < math.inf:
         raise InputError("Its outcome or its time does not suit this model.")
     if not 0 <= question.hidden < len(case.visits.times):
         raise InputError("It hides more visits than the patient has.")
-    for steps in (question.steps, *question.pins):
-        if any(step.feature not in (*schema.features, *schema.treatments) for step in steps):
+    for treatments in (question.treatments, *question.pins):
+        if any(treatment.feature not in (*schema.features, *schema.treatments) for treatment in treatments):
             raise InputError("It treats something that this model does not have.")
-        study.model.effect(case.seen, [case.now + question.ahead], case.do(steps))  # the engine checks the rest
+        study.model.effect(case.seen, [case.now + question.ahead], case.do(treatments))  # the engine checks the rest
     return question
 
 
-def _scenario(steps: tuple[Step, ...]) -> str:
-    return "!".join(f"{s.how}~{s.feature}~{s.value:.10g}~{s.delay:.10g}~{s.length or 0:.10g}" for s in steps)
+def _scenario(treatments: tuple[Treatment, ...]) -> str:
+    return "!".join(f"{s.how}~{s.feature}~{s.value:.10g}~{s.delay:.10g}~{s.length or 0:.10g}" for s in treatments)
 
 
-def _steps(text: str) -> tuple[Step, ...]:
-    steps = []
+def _treatments(text: str) -> tuple[Treatment, ...]:
+    treatments = []
     for how, feature, value, delay, length in (part.split("~") for part in text.split("!")):
         if how not in get_args(How):
             raise ValueError(how)
-        steps.append(Step(feature, float(value), how, float(delay), float(length) or None))  # type: ignore[arg-type]
-    return tuple(steps)
+        treatments.append(Treatment(feature, float(value), how, float(delay), float(length) or None))  # type: ignore[arg-type]
+    return tuple(treatments)

@@ -1,21 +1,25 @@
 """Sensible first choices: the example that a model opens on, and the value that a new treatment starts from."""
 
+import threading
+from weakref import WeakKeyDictionary
+
 import networkx as nx
 import numpy as np
+from cachetools import cached
 
-from ctp_engine.cohort.column import Column
-from ctp_engine.whatif.levers import round_values, trial_values
+from ctp_engine import Column
+from ctp_engine.cohort import rises_over_time, round_values, trial_values
 
 from ..study import Study
-from .case import Case, from_last_visits
-from .question import Question, Step
+from .question import Question, Treatment
+from .what_if import PatientCase
 
 PATIENTS_TRIED = 24
 LEVERS_TRIED = 4
 
 
 def source(study: Study) -> dict:
-    return study.model.card.get("source") or {}
+    return study.model.card["source"]
 
 
 def levers(study: Study) -> list[Column]:
@@ -34,65 +38,64 @@ def lower_is_better(study: Study, outcome: str) -> bool:
     """As the model's source says. Otherwise a guess: the way in which patients drift is the way of the disease."""
     if stated := source(study).get("better", {}).get(outcome):
         return bool(stated == "lower")
-    patients = study.patients
-    assert patients is not None
-    values = study.model.schema.columns[outcome].coded(patients)
-    return bool(np.nansum(values - patients.first(values)[patients.owners]) >= 0)
+    assert study.patients is not None
+    return rises_over_time(study.patients, study.model.schema.columns[outcome])
 
 
-def first_step(case: Case, column: Column) -> Step:
+def first_treatment(case: PatientCase, column: Column) -> Treatment:
     """A hold some way from the patient's own level, on the better side where there is one."""
     values = np.array(trial_values(column))
     latest = case.latest(column.name)
     here = int(np.abs(values - (column.mean if latest is None else latest)).argmin())
     better = -1 if column.role == "feature" and lower_is_better(case.study, column.name) else 1
     stride = max(len(values) // 4, 1) * (better if 0 <= here + better < len(values) else -better)
-    return Step(column.name, float(values[np.clip(here + stride, 0, len(values) - 1)]))
+    return Treatment(column.name, float(values[np.clip(here + stride, 0, len(values) - 1)]))
 
 
+@cached(WeakKeyDictionary(), key=lambda study: study, lock=threading.Lock())
 def opening_question(study: Study) -> Question:
     """A large, well-supported benefit found in the model itself, within what its source suggests."""
-    return study.memo.keep("opening", lambda: _example(study))
-
-
-def _example(study: Study) -> Question:
     assert study.patients is not None
     model, suggested, ahead = study.model, source(study).get("example", {}), usual_ahead(study)
     features, settable = model.schema.features, [column.name for column in levers(study)]
     effects = {name: nx.descendants(model.graph, name) for name in settable}
 
     def influence(name: str) -> float:
-        return sum(strength for *_, strength in model.graph.out_edges({name, *effects[name]}, data="strength"))
+        return sum(edge["strength"] for *_, edge in model.graph.out_edges({name, *effects[name]}, data=True))
 
     names = [suggested["feature"]] if "feature" in suggested else sorted(settable, key=influence, reverse=True)
-    steps = []
+    treatments = []
     for name in names[:LEVERS_TRIED]:
         values = [suggested["value"]] if "value" in suggested else trial_values(model.schema.columns[name])
         picks = sorted({round(share * (len(values) - 1)) for share in (0.1, 0.3, 0.7, 0.9)})
-        steps += [Step(name, float(values[pick])) for pick in picks]
-    tried = study.patients.select((study.demo and suggested.get("patient")) or _roomy(study, ahead))
-    sweep = from_last_visits(model, tried, [(step,) for step in steps], ahead)
+        treatments += [Treatment(name, float(values[pick])) for pick in picks]
+    tried = study.patients.select((study.demo and suggested.get("patient")) or _best_documented(study, ahead))
+    sweep = model.sweep(
+        tried, tried.after_last_visit(ahead), [treatment.intervention(tried) for treatment in treatments]
+    )
 
-    # [step, patient, feature]: the benefit in standard deviations that even the most doubtful member sees.
+    # [treatment, patient, feature]: the benefit in standard deviations that even the most doubtful member sees.
     lower = np.array([lower_is_better(study, name) for name in features])
-    sure = np.array([np.where(lower, -effect.max, effect.min) for effect in sweep.effects])
-    merit = np.tanh(sure / [model.schema.columns[name].sd for name in features])
-    is_lever = np.array([[[name == step.feature for name in features]] for step in steps])
+    least_benefit = np.array([np.where(lower, -effect.max, effect.min) for effect in sweep.effects])
+    score = np.tanh(least_benefit / [model.schema.columns[name].sd for name in features])
+    is_lever = np.array([[[name == treatment.feature for name in features]] for treatment in treatments])
     # No clinician would ask about a treatment that makes the treated marker itself worse.
-    sensible = ~(is_lever & (merit < 0)).any(2, keepdims=True)
-    merit += 2 * np.array([effect.supported.all(1, keepdims=True) for effect in sweep.effects]) * (merit > 0)
-    merit += 4 * sensible - 8 * is_lever
-    merit += 8 * np.array([[[name in effects.get(step.feature, ()) for name in features]] for step in steps])
-    merit += 32 * (np.array(features) == suggested.get("outcome", ""))
-    step, patient, outcome = np.unravel_index(merit.argmax(), merit.shape)
-    return Question(tried.patients[patient], (steps[step],), features[outcome], ahead)
+    sensible = ~(is_lever & (score < 0)).any(2, keepdims=True)
+    score += 2 * np.array([effect.supported.all(1, keepdims=True) for effect in sweep.effects]) * (score > 0)
+    score += 4 * sensible - 8 * is_lever
+    score += 8 * np.array(
+        [[[name in effects.get(treatment.feature, ()) for name in features]] for treatment in treatments]
+    )
+    score += 32 * (np.array(features) == suggested.get("outcome", ""))
+    treatment, patient, outcome = np.unravel_index(score.argmax(), score.shape)
+    return Question(tried.patients[patient], (treatments[treatment],), features[outcome], ahead)
 
 
-def _roomy(study: Study, ahead: float) -> list[str]:
+def _best_documented(study: Study, ahead: float) -> list[str]:
     """The patients with most visits, among those with a history and a future that the cohort still covers."""
     assert study.patients is not None
-    starts, times = study.patients.starts, study.patients.times
-    covered = times[starts[1:] - 1] - times[starts[:-1]] + ahead <= study.model.card["cohort"]["horizon"]
+    starts = study.patients.starts
+    covered = study.patients.follow_up + ahead <= study.model.card["cohort"]["horizon"]
     suited = covered & (np.diff(starts) >= 3)
     order = np.lexsort((-np.diff(starts), ~suited))[: min(suited.sum() or PATIENTS_TRIED, PATIENTS_TRIED)]
-    return [study.patients.patients[place] for place in order]
+    return [study.patients.patients[position] for position in order]

@@ -5,16 +5,17 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from markupsafe import Markup
 
-from ctp_engine import bundled
-from ctp_engine.whatif.answers import Array
+from ctp_engine import demo_truth
+from ctp_engine.plots import SERIES, TREATED, UNTREATED, Spec, axis, band, hatching, line, plain_text, spec
 
-from .. import escaping, wording
-from ..blocks import Markup, join, quiet, strong, tag
-from ..charting import SERIES, TREATED, UNTREATED, Spec, axis, band, hatching, key, line, spec
+from .. import wording
+from ..blocks import join, quiet, strong, tag
+from ..legend import key
 from ..live import Panel
-from .case import Outlook, reach
 from .question import PIN_NAMES
+from .what_if import WhatIf, with_descendants
 
 LAYERS = {"members": "Each model's curve", "range": "Measurement range", "truth": "True course"}
 INK = "#5b6675"  # the style sheet repaints it in the theme's text colour
@@ -24,56 +25,59 @@ _OF_ONE_VALUE = ("members", "truth", "treated-low", "treated-high")  # not in th
 
 @dataclass(frozen=True)
 class Charts:
-    outlook: Outlook
+    what_if: WhatIf
     height: int = 235
 
     @cached_property
     def moving(self) -> list[str]:
         """The features that this scenario moves."""
-        outlook = self.outlook
-        return [name for name in (*outlook.treated, *outlook.affected) if name in outlook.places]
+        what_if = self.what_if
+        return [name for name in (*what_if.treated, *what_if.affected) if name in what_if.positions]
 
     @cached_property
     def pinned(self) -> list[set[str]]:
-        graph = self.outlook.case.study.model.graph
-        return [reach(graph, [step.feature for step in steps]) for steps in self.outlook.question.pins]
+        graph = self.what_if.case.study.model.graph
+        return [
+            with_descendants(graph, [treatment.feature for treatment in treatments])
+            for treatments in self.what_if.question.pins
+        ]
 
     @cached_property
     def order(self) -> list[str]:
         """The outcome, even if it stays as it is, and the features that this scenario or a pinned one moves."""
-        pinned = [name for name in self.outlook.places if any(name in reached for reached in self.pinned)]
-        return list(dict.fromkeys([self.outlook.outcome, *self.moving, *pinned]))
+        pinned = [name for name in self.what_if.positions if any(name in reached for reached in self.pinned)]
+        return list(dict.fromkeys([self.what_if.outcome, *self.moving, *pinned]))
 
     @cached_property
     def unmoved(self) -> list[str]:
-        return [name for name in self.outlook.places if name not in self.order]
+        return [name for name in self.what_if.positions if name not in self.order]
 
     @cached_property
     def layers(self) -> set[str]:
-        return {*self.outlook.question.layers, *(["range"] if self.outlook.case.hidden else [])}
+        return {*self.what_if.question.layers, *(["range"] if self.what_if.case.hidden else [])}
 
     @cached_property
     def truth(self) -> pd.DataFrame | None:
-        case = self.outlook.case
-        simulation = bundled.demo_truth(case.study.demo) if case.study.demo and "truth" in self.layers else None
-        do = case.do(self.outlook.question.steps)
-        return simulation.course(self.outlook.times.tolist(), do, [case.patient]) if simulation else None
+        case = self.what_if.case
+        simulation = demo_truth(case.study.demo) if case.study.demo and "truth" in self.layers else None
+        do = case.do(self.what_if.question.treatments)
+        return simulation.course(self.what_if.times.tolist(), do, [case.patient]) if simulation else None
 
     @cached_property
     def start(self) -> float:
-        return self.outlook.case.now + min(step.delay for step in self.outlook.question.steps)
+        return self.what_if.case.now + min(treatment.delay for treatment in self.what_if.question.treatments)
 
     @cached_property
     def begun(self) -> slice:
         """The rows of the treated curves, from the last moment before the start."""
-        return slice(max(int(np.searchsorted(self.outlook.times, self.start)) - 1, 0), None)
+        return slice(max(int(np.searchsorted(self.what_if.times, self.start)) - 1, 0), None)
 
     def legend(self) -> Markup:
         keys = [key("Visit", "currentColor", mark="dot"), key("Untreated", UNTREATED, "5 3")]
         keys.append(key("Treated, with bounds", TREATED, mark="band"))
-        if not all(effect.supported.all() for effect in self.outlook.sweep.effects):
+        if not all(effect.supported.all() for effect in self.what_if.sweep.effects):
             keys.append(key("Outside the data", TREATED, "2 4", mark="hatching"))
-        if self.outlook.case.hidden:
+        if self.what_if.case.hidden:
             keys.append(key("Hidden visit", "currentColor", mark="ring"))
         if "range" in self.layers:
             keys.append(key("Range of 9 in 10 measurements", UNTREATED, width=1))
@@ -83,9 +87,9 @@ class Charts:
         return tag("div", *keys, style="ctp-legend")
 
     def panel(self, name: str) -> Panel:
-        outlook, column = self.outlook, self.outlook.case.schema.columns[name]
-        role = "treated" if name in outlook.treated else "" if name in self.moving else "no link found"
-        role = role or ("outcome" if name == outlook.outcome else "")
+        what_if, column = self.what_if, self.what_if.case.schema.columns[name]
+        role = "treated" if name in what_if.treated else "" if name in self.moving else "no link found"
+        role = role or ("outcome" if name == what_if.outcome else "")
         caption = join(strong(column.label), " ", quiet(wording.unit(column)), " ")
         caption = join(caption, tag("span", role, style="ctp-tag") if role else "")
         alt = f"{column.label} over time: the visits and the untreated course" + ", and the treated" * (
@@ -94,18 +98,18 @@ class Charts:
         return Panel(name, caption, alt, self.figure(name))
 
     def figure(self, name: str) -> Spec:
-        outlook, case = self.outlook, self.outlook.case
-        column, place, times = case.schema.columns[name], outlook.places[name], outlook.times
-        untreated, x = outlook.sweep.untreated, times.tolist()
+        what_if, case = self.what_if, self.what_if.case
+        column, position, times = case.schema.columns[name], what_if.positions[name], what_if.times
+        untreated, x = what_if.sweep.untreated, times.tolist()
         hover = f"%{{y:,.{wording.digits(column)}f}}"
         limits = self._limits(name)
 
-        traces = [hatching(*self._outside(name, outlook.chosen), limits)]
-        low, high = (self._shown(name, edge[:, place]) for edge in (untreated.min, untreated.max))
+        traces = [hatching(*self._outside(name, what_if.chosen), limits)]
+        low, high = (self._shown(name, edge[:, position]) for edge in (untreated.min, untreated.max))
         traces += band(x, low, high, UNTREATED)
         traces += self._extras(name, hover)
         traces.append(
-            line(x, self._shown(name, untreated.mean[:, place]), UNTREATED, "Untreated", hover, dash="5px,3px")
+            line(x, self._shown(name, untreated.mean[:, position]), UNTREATED, "Untreated", hover, dash="5px,3px")
         )
         if name in self.moving:
             treated = [
@@ -114,12 +118,12 @@ class Charts:
                 line(x[self.begun], [], TREATED, "Outside the data", hover, width=2.6, dash="2px,4px")
                 | {"uid": "guess"},
             ]
-            courses = self._courses(name, outlook.chosen)
+            courses = self._courses(name, what_if.chosen)
             traces += [trace | courses[trace["uid"]] for trace in treated]
         traces += self._visits(name, hover)
 
         marks = {"now": case.now} | ({"start": self.start} if case.entry <= self.start != case.now else {})
-        marks |= {"": outlook.asked} if outlook.asked < times[-1] else {}
+        marks |= {"": what_if.asked} if what_if.asked < times[-1] else {}
         pad = (times[-1] - times[0]) * 0.03
         return spec(
             traces,
@@ -127,7 +131,7 @@ class Charts:
             margin={"l": 42, "r": 16 if self.pinned else 6, "t": 16, "b": 40},
             showlegend=False,
             hovermode="x unified",
-            xaxis=axis(escaping.plotly(case.schema.time_unit.capitalize()), automargin=False, showgrid=False)
+            xaxis=axis(plain_text(case.schema.time_unit.capitalize()), automargin=False, showgrid=False)
             | {"range": [times[0] - pad, times[-1] + pad], "hoverformat": ".4~g", "nticks": 8, "tickangle": 0},
             yaxis=axis(range=limits, automargin=False, nticks=6),
             shapes=[
@@ -140,15 +144,15 @@ class Charts:
 
     def patches(self, names: list[str], stop: int) -> dict[str, dict[str, Spec]]:
         """What turns the drawn charts into those of another stop."""
-        if stop == self.outlook.chosen:
+        if stop == self.what_if.chosen:
             return {}
         hidden = {uid: {"visible": False} for uid in _OF_ONE_VALUE if self.layers}
         return {name: self._courses(name, stop) | hidden for name in names if name in self.moving}
 
     def _courses(self, name: str, stop: int) -> dict[str, Spec]:
-        treated, cells = self.outlook.sweep.treated[stop], (self.begun, self.outlook.places[name])
+        treated, cells = self.what_if.sweep.treated[stop], (self.begun, self.what_if.positions[name])
         mean = self._shown(name, treated.mean[cells])
-        known = int(np.cumprod(self.outlook.sweep.effects[stop].supported[cells]).sum())
+        known = int(np.cumprod(self.what_if.sweep.effects[stop].supported[cells]).sum())
         joint = max(known - 1, 0)
         return {
             "outside": {"x": hatching(*self._outside(name, stop), [0, 1])["x"]},
@@ -160,26 +164,26 @@ class Charts:
 
     def _outside(self, name: str, stop: int) -> tuple[float, float]:
         """From when until when the feature is beyond what the cohort covers."""
-        outside = self.outlook.times[~self.outlook.sweep.effects[stop].supported[:, self.outlook.places[name]]]
-        return (float(outside[0]), float(outside[-1])) if len(outside) else (self.outlook.asked,) * 2
+        outside = self.what_if.times[~self.what_if.sweep.effects[stop].supported[:, self.what_if.positions[name]]]
+        return (float(outside[0]), float(outside[-1])) if len(outside) else (self.what_if.asked,) * 2
 
     def _extras(self, name: str, hover: str) -> list[Spec]:
         """The optional layers and the pinned scenarios."""
-        outlook, place, x = self.outlook, self.outlook.places[name], self.outlook.times.tolist()
+        what_if, position, x = self.what_if, self.what_if.positions[name], self.what_if.times.tolist()
         rows = self.begun if name in self.moving else slice(None)
         traces = []
-        if "range" in self.layers and outlook.case.schema.columns[name].kind != "yes_no":
-            courses = [("untreated", outlook.sweep.untreated, UNTREATED, slice(None))]
-            if name in self.moving and "range" in outlook.question.layers:
-                courses.append(("treated", outlook.sweep.treated[outlook.chosen], TREATED, rows))
+        if "range" in self.layers and what_if.case.schema.columns[name].kind != "yes_no":
+            courses = [("untreated", what_if.sweep.untreated, UNTREATED, slice(None))]
+            if name in self.moving and "range" in what_if.question.layers:
+                courses.append(("treated", what_if.sweep.treated[what_if.chosen], TREATED, rows))
             traces += [
-                line(x[part], self._shown(name, getattr(course, edge)[part, place]), colour, width=0.8)
+                line(x[part], self._shown(name, getattr(course, edge)[part, position]), colour, width=0.8)
                 | {"uid": f"{uid}-{edge}"}
                 for uid, course, colour, part in courses
                 for edge in ("low", "high")
             ]
-        if "members" in self.layers and (curves := outlook.members.curves) is not None:
-            y = [value for curve in curves for value in (*self._shown(name, curve[rows, place]), None)]
+        if "members" in self.layers and (curves := what_if.members.curves) is not None:
+            y = [value for curve in curves for value in (*self._shown(name, curve[rows, position]), None)]
             colour = TREATED if name in self.moving else UNTREATED
             traces.append(
                 line([*x[rows], None] * len(curves), y, colour, width=0.6) | {"uid": "members", "opacity": 0.6}
@@ -189,15 +193,15 @@ class Charts:
             true = line(x[rows], self._shown(name, self.truth[name].to_numpy()[rows]), INK, "True", hover, width=0.9)
             traces.append(true | {"uid": "truth", "mode": "lines+markers", "marker": crosses})
         for pin, reached in enumerate(self.pinned):
-            if name in reached and outlook.pinned:
-                y = self._shown(name, outlook.pinned.treated[pin].mean[:, place])
+            if name in reached and what_if.pinned:
+                y = self._shown(name, what_if.pinned.treated[pin].mean[:, position])
                 letter = {"mode": "lines+text", "text": [""] * (len(x) - 1) + [PIN_NAMES[pin]], "cliponaxis": False}
                 course = line(x, y, SERIES[pin], PIN_NAMES[pin], hover, width=1.6, dash=PIN_DASHES[pin])
                 traces.append(course | letter | {"textposition": "middle right"})
         return traces
 
     def _visits(self, name: str, hover: str) -> list[Spec]:
-        case = self.outlook.case
+        case = self.what_if.case
         values, later = case.measured(name), case.visits.times > case.now
         return [
             {"x": case.visits.times[rows].tolist(), "y": self._shown(name, values[rows]), "mode": "markers"}
@@ -211,21 +215,21 @@ class Charts:
 
     def _limits(self, name: str) -> list[float]:
         """A vertical range that suits every stop, so that it stays still. Unsupported bounds may run off it."""
-        outlook, place = self.outlook, self.outlook.places[name]
-        column, sweep = outlook.case.schema.columns[name], outlook.sweep
+        what_if, position = self.what_if, self.what_if.positions[name]
+        column, sweep = what_if.case.schema.columns[name], what_if.sweep
         edges = ("min", "max", "low", "high") if "range" in self.layers and column.kind != "yes_no" else ("min", "max")
-        values = [outlook.case.measured(name), *(getattr(sweep.untreated, edge)[:, place] for edge in edges)]
+        values = [what_if.case.measured(name), *(getattr(sweep.untreated, edge)[:, position] for edge in edges)]
         for treated, effect in zip(sweep.treated, sweep.effects, strict=True) if name in self.moving else ():
-            covered = effect.supported[:, place]
-            values += [treated.mean[:, place], *(getattr(treated, edge)[covered, place] for edge in edges)]
-        values += [treated.mean[:, place] for treated in outlook.pinned.treated] if outlook.pinned else []
+            covered = effect.supported[:, position]
+            values += [treated.mean[:, position], *(getattr(treated, edge)[covered, position] for edge in edges)]
+        values += [treated.mean[:, position] for treated in what_if.pinned.treated] if what_if.pinned else []
         values += [self.truth[name].to_numpy()] if self.truth is not None else []
         everything = np.concatenate(values)
         low, high = (0.0, 1.0) if column.kind == "yes_no" else (np.nanmin(everything), np.nanmax(everything))
         pad = 0.06 * max(high - low, column.sd)
         return self._shown(name, np.array([low - pad, high + pad]))
 
-    def _shown(self, name: str, values: Array) -> list:
-        column = self.outlook.case.schema.columns[name]
+    def _shown(self, name: str, values: np.ndarray) -> list:
+        column = self.what_if.case.schema.columns[name]
         shown: list = (values * wording.factor(column)).round(wording.digits(column) + 3).tolist()
         return shown

@@ -1,23 +1,21 @@
 """A what-if as the visitor puts it. Times count from a patient's last visit, so one question suits any patient."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
-from ctp_engine.cohort.column import Column
-from ctp_engine.cohort.schema import Schema
-from ctp_engine.whatif.interventions import Hold, Intervention, Schedule, Shift
-from ctp_engine.whatif.levers import round_values, trial_values
+from ctp_engine import Cohort, Column, Hold, Intervention, Ramp, Schema, Shift
+from ctp_engine.cohort import round_values, trial_values
 
 from .. import wording
 
 How = Literal["hold", "shift", "ramp"]
-MOST_PINS = 4
+MAX_PINS = 4
 PIN_NAMES = "ABCD"
 
 
 @dataclass(frozen=True)
-class Step:
-    """One treatment."""
+class Treatment:
+    """One intervention, as its controls set it."""
 
     feature: str
     value: float
@@ -25,21 +23,18 @@ class Step:
     delay: float = 0.0  # from the last visit to the start; negative in the past
     length: float | None = None  # until it stops or, for a ramp, until it reaches the value
 
-    def intervention(self, now: float | dict[str, float], level: float = 0.0) -> Intervention:
-        """For one patient's last visit, or for each patient's. A ramp is for one, and sets out from `level`."""
-
-        def after(wait: float) -> Any:
-            return {patient: time + wait for patient, time in now.items()} if isinstance(now, dict) else now + wait
-
-        start, end = after(self.delay), None if self.length is None else after(self.delay + self.length)
+    def intervention(self, patients: Cohort) -> Intervention:
+        """Timed from each patient's own last visit."""
+        start = patients.after_last_visit(self.delay)
+        end = None if self.length is None else patients.after_last_visit(self.delay + self.length)
         if self.how == "ramp":
-            return Schedule(self.feature, (start, end), (level, self.value))  # type: ignore[arg-type]
+            return Ramp(self.feature, self.value, start, end or start)
         return (Hold if self.how == "hold" else Shift)(self.feature, self.value, start, end)
 
     def stops(self, column: Column) -> tuple[float, ...]:
-        """The slider's values: round ones, and this step's own."""
-        reach = min(2 * column.sd, (column.usual[1] - column.usual[0]) / 2)
-        values = round_values(-reach, reach, 21) if self.how == "shift" else trial_values(column)
+        """The slider's values: round ones, and this treatment's own."""
+        limit = min(2 * column.sd, (column.usual[1] - column.usual[0]) / 2)
+        values = round_values(-limit, limit, 21) if self.how == "shift" else trial_values(column)
         return tuple(sorted({*values, self.value}))
 
     def amount(self, column: Column) -> str:
@@ -66,28 +61,30 @@ class Step:
         return f"{'over' if self.how == 'ramp' else 'for'} {wording.span(self.length, time_unit)} {start}"
 
 
-def described(steps: tuple[Step, ...], schema: Schema) -> str:
-    text = " and ".join(f"{s.action(schema.columns[s.feature])} {s.timing(schema.time_unit)}" for s in steps)
+def described(treatments: tuple[Treatment, ...], schema: Schema) -> str:
+    text = " and ".join(f"{s.action(schema.columns[s.feature])} {s.timing(schema.time_unit)}" for s in treatments)
     return text[0].upper() + text[1:]
 
 
 @dataclass(frozen=True)
 class Question:
     patient: str
-    steps: tuple[Step, ...]
+    treatments: tuple[Treatment, ...]
     outcome: str
     ahead: float
     hidden: int = 0  # how many of the patient's latest visits the model is not shown
-    editing: int = 0  # the step whose controls are open
-    pins: tuple[tuple[Step, ...], ...] = ()
+    editing: int = 0  # the treatment whose controls are open
+    pins: tuple[tuple[Treatment, ...], ...] = ()
     layers: tuple[str, ...] = ()
 
     @property
-    def step(self) -> Step:
-        return self.steps[self.editing]
+    def treatment(self) -> Treatment:
+        return self.treatments[self.editing]
 
-    def with_step(self, step: Step) -> "Question":
-        return replace(self, steps=(*self.steps[: self.editing], step, *self.steps[self.editing + 1 :]))
+    def with_treatment(self, treatment: Treatment) -> "Question":
+        return replace(
+            self, treatments=(*self.treatments[: self.editing], treatment, *self.treatments[self.editing + 1 :])
+        )
 
     def at_value(self, value: float) -> "Question":
-        return self.with_step(replace(self.step, value=value))
+        return self.with_treatment(replace(self.treatment, value=value))

@@ -5,20 +5,21 @@ from pathlib import Path
 
 import pandas as pd
 import plotly.io
+from markupsafe import Markup
 
-from ctp_engine.cohort.export import to_csv
-from ctp_engine.cohort.words import counted
+from ctp_engine.plots import CONFIG
+from ctp_engine.tables import to_csv
+from ctp_engine.text import counted
 
 from .. import blocks, wording
-from ..blocks import Markup, tag
-from ..cautions import NOTICE, limits
-from ..charting import CONFIG
-from . import verdict
-from .case import Case, Outlook
+from ..blocks import tag
+from ..wording import NOTICE
+from . import answer_text
 from .panels import Charts
+from .what_if import PatientCase, WhatIf
 
-MOST_CHARTS = 6
-MOST_ROWS = 6
+MAX_CHARTS = 6
+MAX_ROWS = 6
 PAGE = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><title>What-if report</title>
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'">
@@ -26,7 +27,7 @@ PAGE = """<!doctype html>
 """  # noqa: E501
 
 
-def introduction(case: Case) -> str:
+def introduction(case: PatientCase) -> str:
     """Who the patient is: "7 visits, the last at year 4.2 · Age 56 years · Sex f"."""
     schema = case.schema
     visits = f"{counted(len(case.seen.times), 'visit')}, the last at {wording.moment(case.now, schema.time_unit)}"
@@ -38,46 +39,46 @@ def introduction(case: Case) -> str:
     return " · ".join([visits, *facts[:6]])
 
 
-def report(outlook: Outlook) -> str:
-    case, card = outlook.case, outlook.case.study.model.card
-    charts = Charts(outlook, height=165 if outlook.pinned else 190)
+def report(what_if: WhatIf) -> str:
+    case, card = what_if.case, what_if.case.study.model.card
+    charts = Charts(what_if, height=165 if what_if.pinned else 190)
     figures = []
-    for place, panel in enumerate(map(charts.panel, [*charts.order, *charts.unmoved][:MOST_CHARTS])):
+    for position, panel in enumerate(map(charts.panel, [*charts.order, *charts.unmoved][:MAX_CHARTS])):
         figure = panel.figure | {"layout": panel.figure["layout"] | {"width": 228, "font": {"size": 10}}}
         config = CONFIG | {"staticPlot": True}
-        chart = plotly.io.to_html(figure, config, include_plotlyjs=place == 0, full_html=False, validate=False)
+        chart = plotly.io.to_html(figure, config, include_plotlyjs=position == 0, full_html=False, validate=False)
         figures.append(tag("figure", tag("figcaption", panel.caption), Markup(chart), style="ctp-panel"))
     body = blocks.join(
         blocks.title(f"What-if report for patient {case.patient}", introduction(case)),
-        verdict.doubt(case.study),
-        *verdict.summaries(outlook, range(outlook.chosen, outlook.chosen + 1), MOST_ROWS)[0],
-        verdict.comparison(outlook) if outlook.pinned else "",
+        blocks.cautions(case.study.model.cautions),
+        *answer_text.summaries(what_if, range(what_if.chosen, what_if.chosen + 1), MAX_ROWS)[0],
+        answer_text.comparison(what_if) if what_if.pinned else "",
         charts.legend(),
         tag("div", *figures, style="ctp-panels"),
-        verdict.hindsight(outlook),
-        verdict.meaning(outlook),
-        verdict.further_notes(outlook),
-        verdict.unlinked(outlook),
+        answer_text.hidden_visits_note(what_if),
+        answer_text.meaning(what_if),
+        answer_text.further_notes(what_if),
+        answer_text.unlinked(what_if),
         blocks.heading("Model and limits"),
         blocks.note(
             f"{case.study.title}, version {case.study.version} (CTP {card['version']}, seed {card['seed']}), fitted on "
             f"{counted(card['cohort']['patients'], 'patient')}. {card['validation']['verdict']} "
             f"Report of {date.today().isoformat()}."
         ),
-        blocks.bullets([*limits(card), blocks.strong(NOTICE)]),
+        blocks.bullets([*case.study.model.limitations, blocks.strong(NOTICE)]),
     )
     assets = Path(__file__).parent.parent / "assets"
     style = "".join((assets / name).read_text(encoding="utf-8") for name in ("style.css", "report.css"))
     return PAGE.format(style=style, body=body)
 
 
-def numbers(outlook: Outlook) -> str:
+def numbers(what_if: WhatIf) -> str:
     """A row per time and feature, in the table's own units; yes/no features are probabilities."""
-    sweep, keys = outlook.sweep, ["patient", "time", "feature"]
+    sweep, keys = what_if.sweep, ["patient", "time", "feature"]
     answers = {
         "untreated": sweep.untreated,
-        "treated": sweep.treated[outlook.chosen],
-        "effect": sweep.effects[outlook.chosen],
+        "treated": sweep.treated[what_if.chosen],
+        "effect": sweep.effects[what_if.chosen],
     }
     frames = [one.to_frame().set_index(keys).add_prefix(f"{name}_") for name, one in answers.items()]
     return to_csv(pd.concat(frames, axis=1).reset_index())

@@ -1,57 +1,58 @@
 """The tabs that search over treatments: dose and response, the best lever, and the value that reaches a target."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
 import streamlit as st
+from markupsafe import Markup
 from streamlit.delta_generator import DeltaGenerator
 
-from ctp_engine.whatif import levers
-from ctp_engine.whatif.interventions import Intervention
+from ctp_engine import Intervention
+from ctp_engine.plots import CONTRAST, TREATED, UNTREATED, Spec, axis, band, line, plain_text, spec
 
 from .. import blocks, escaping, live, wording
-from ..blocks import Markup, strong, tag
-from ..charting import CONTRAST, TREATED, UNTREATED, Spec, axis, band, key, line, spec
-from . import verdict
-from .case import Outlook, reach
-from .question import Step
+from ..blocks import strong, tag
+from ..legend import key
+from . import answer_text
+from .question import Treatment
 from .session import Session
+from .what_if import WhatIf, with_descendants
 
 
-def dose_response(session: Session, outlook: Outlook) -> None:
-    if not _linked(outlook):
+def dose_response(session: Session, what_if: WhatIf) -> None:
+    if not _linked(what_if):
         return
-    columns, table = outlook.case.schema.columns, _responses(outlook)
-    lever, outcome = columns[outlook.question.step.feature], columns[outlook.outcome]
-    words, chart = _beside()
+    columns, table = what_if.case.schema.columns, _responses(what_if)
+    lever, outcome = columns[what_if.question.treatment.feature], columns[what_if.outcome]
+    words, chart = _two_columns()
     covered = table[table["supported"]]
     if len(covered) < 2:
         finding = [strong("The cohort covers too few values"), f" of {lever.label} to trace this patient's response."]
     else:
         first, last = covered.iloc[0], covered.iloc[-1]
-        low, high = (outlook.question.at_value(row["value"]).step.amount(lever) for row in (first, last))
+        low, high = (what_if.question.at_value(row["value"]).treatment.amount(lever) for row in (first, last))
         decimals = wording.digits(outcome, last["mean"] - first["mean"])
         start, end = (wording.amount(outcome, row["mean"], decimals) for row in (first, last))
-        finding = [f"As {_across(outlook)} goes from {low} to {high}, {verdict.subject(outcome)} goes "]
+        finding = [f"As {_x_label(what_if)} goes from {low} to {high}, {answer_text.subject(outcome)} goes "]
         finding += [strong(f"from {start} to {end}"), "."]
     with words:
         blocks.write(tag("p", *finding, style="ctp-finding"), blocks.note("Only values that the cohort covers count."))
     with chart:
-        _draw_response(outlook)
+        _draw_response(what_if)
 
 
-def target(session: Session, outlook: Outlook) -> None:
-    if not _linked(outlook):
+def target(session: Session, what_if: WhatIf) -> None:
+    if not _linked(what_if):
         return
-    case, step = outlook.case, outlook.question.step
-    lever, outcome = case.schema.columns[step.feature], case.schema.columns[outlook.outcome]
-    factor, cell = wording.factor(outcome), (outlook.row, outlook.places[outcome.name])
-    side, chart = _beside()
+    case, treatment = what_if.case, what_if.question.treatment
+    lever, outcome = case.schema.columns[treatment.feature], case.schema.columns[what_if.outcome]
+    factor, cell = wording.factor(outcome), (what_if.row, what_if.positions[outcome.name])
+    side, chart = _two_columns()
     with side, st.container(horizontal=True):
         lower = session.choose_direction(outcome.name, "Better when")
         name = f"target-{case.study.key}-{case.patient}-{cell[1]}"
-        halfway = (outlook.sweep.untreated.mean[cell] + outlook.sweep.treated[outlook.chosen].mean[cell]) / 2
+        halfway = (what_if.sweep.untreated.mean[cell] + what_if.sweep.treated[what_if.chosen].mean[cell]) / 2
         suggested = round(float(halfway) * factor, wording.digits(outcome))
         st.session_state.setdefault(name, float(suggested))
         label = escaping.markdown(f"Target ({unit})" if (unit := wording.unit(outcome)) else "Target")
@@ -59,11 +60,11 @@ def target(session: Session, outlook: Outlook) -> None:
         goal = (
             st.number_input(label, step=size, format="%g", key=name, persist_state="session", width="stretch") / factor
         )
-    arguments = (outcome.name, outlook.asked, _scenario(outlook), outlook.stops, goal, lower, lever.kind == "number")
-    found = levers.find_target(case.study.model, case.seen, *arguments)
+    arguments = (outcome.name, what_if.asked, _scenario(what_if), what_if.stops, goal, lower, lever.kind == "number")
+    found = case.study.model.find_target(case.seen, *arguments)
 
     typed = wording.amount(outcome, goal, wording.decimals_of(goal * factor))
-    aim = f"{verdict.subject(outcome)} to {typed} or {'less' if lower else 'more'}"
+    aim = f"{answer_text.subject(outcome)} to {typed} or {'less' if lower else 'more'}"
 
     def result(row: pd.Series) -> str:
         decimals = wording.digits(
@@ -73,7 +74,7 @@ def target(session: Session, outlook: Outlook) -> None:
         return f"{wording.amount(outcome, row['mean'], decimals)} (bounds {ends})"
 
     def action(row: pd.Series) -> str:
-        return outlook.question.at_value(row["value"]).step.action(lever)
+        return what_if.question.at_value(row["value"]).treatment.action(lever)
 
     if found.already_met:
         words = [strong("No treatment is needed"), f" to bring {aim}: untreated, it is "]
@@ -89,23 +90,23 @@ def target(session: Session, outlook: Outlook) -> None:
         blocks.write(tag("p", *words, style="ctp-finding"))
         if found.reaching is not None:
             value = float(found.reaching["value"])
-            st.button("Use this value", on_click=lambda: session.change_step(value=value))
+            st.button("Use this value", on_click=lambda: session.change_treatment(value=value))
     with chart:
-        _draw_response(outlook, goal)
+        _draw_response(what_if, goal)
 
 
-def best_lever(session: Session, outlook: Outlook) -> None:
-    case, delay = outlook.case, outlook.question.step.delay
-    columns, model, outcome = case.schema.columns, case.study.model, case.schema.columns[outlook.outcome]
+def best_lever(session: Session, what_if: WhatIf) -> None:
+    case, delay = what_if.case, what_if.question.treatment.delay
+    columns, model, outcome = case.schema.columns, case.study.model, case.schema.columns[what_if.outcome]
     with st.container(horizontal=True, vertical_alignment="bottom"):
         headline = st.container()
         lower = session.choose_direction(outcome.name)
-    arguments = (outcome.name, case.now + delay, outlook.asked, lower)
-    ranked = case.study.memo.get(
-        ("levers", case.patient, case.hidden, *arguments), lambda: levers.rank_levers(model, case.seen, *arguments)
+    arguments = (outcome.name, case.now + delay, what_if.asked, lower)
+    ranked = case.study.cached(
+        ("levers", case.patient, case.hidden, *arguments), lambda: model.rank_levers(case.seen, *arguments)
     )
     if ranked.empty:
-        headline.html(tag("p", verdict.no_link("anything that can be treated", outcome.label), style="ctp-finding"))
+        headline.html(tag("p", answer_text.no_link("anything that can be treated", outcome.label), style="ctp-finding"))
         return
 
     best = ranked.iloc[0]
@@ -114,31 +115,35 @@ def best_lever(session: Session, outlook: Outlook) -> None:
     elif best["effect"] >= 0 if lower else best["effect"] <= 0:
         words = [strong("No lever helps"), " at any value that the cohort covers."]
     else:
-        doubt = ", but the models disagree on its direction" if best["effect_min"] < 0 < best["effect_max"] else ""
-        words = [strong(columns[best["feature"]].label), f" matters most for this patient's {outcome.label}{doubt}."]
+        caveat = ", but the models disagree on its direction" if best["effect_min"] < 0 < best["effect_max"] else ""
+        words = [strong(columns[best["feature"]].label), f" matters most for this patient's {outcome.label}{caveat}."]
     scale = float(np.abs(ranked[["effect_min", "effect_max"]].to_numpy()).max()) or 1.0
     rows = []
-    for place, row in enumerate(ranked.to_dict("records")):
+    for position, row in enumerate(ranked.to_dict("records")):
         column, effects = columns[row["feature"]], (row["effect"], row["effect_min"], row["effect_max"])
-        name = Markup(f'<button data-pick="{place}">{escaping.html(column.label)}</button>')
-        figures = verdict.cells(outcome, model.members, row["untreated"], row["mean"], *effects[1:], row["agreeing"])
-        value = blocks.join(wording.setting(column, row["value"]), " ", "" if row["supported"] else verdict.OUTSIDE)
+        name = blocks.pick_button(position, column.label)
+        figures = answer_text.cells(
+            outcome, model.members, row["untreated"], row["mean"], *effects[1:], row["agreeing"]
+        )
+        value = blocks.join(wording.setting(column, row["value"]), " ", "" if row["supported"] else answer_text.OUTSIDE)
         bar = _bar(*(effect / scale for effect in effects))
         rows.append([name, value, bar, *figures[2:]])
-    header = ["Lever", "Best value", f"Change in {wording.titled(outcome)}", *verdict.HEADER[2:]]
+    header = ["Lever", "Best value", f"Change in {wording.titled(outcome)}", *answer_text.HEADER[2:]]
     how = "Each is held alone, at the value that helps most among those the cohort covers. Choose one to try it."
 
-    def pick(place: str) -> None:
-        row = ranked.iloc[int(place)]
-        session.change(steps=(Step(row["feature"], float(row["value"]), delay=delay),), editing=0, outcome=outcome.name)
+    def pick(position: str) -> None:
+        row = ranked.iloc[int(position)]
+        session.change(
+            treatments=(Treatment(row["feature"], float(row["value"]), delay=delay),), editing=0, outcome=outcome.name
+        )
 
     headline.html(tag("p", *words, style="ctp-finding"))
     live.clickable(blocks.join(blocks.table(header, rows, text_columns=3), blocks.note(how)), "levers", pick)
 
 
-def response_figure(outlook: Outlook, table: pd.DataFrame, goal: float | None = None) -> Spec:
-    schema, step = outlook.case.schema, outlook.question.step
-    lever, outcome = schema.columns[step.feature], schema.columns[outlook.outcome]
+def response_figure(what_if: WhatIf, table: pd.DataFrame, goal: float | None = None) -> Spec:
+    schema, treatment = what_if.case.schema, what_if.question.treatment
+    lever, outcome = schema.columns[treatment.feature], schema.columns[what_if.outcome]
     factor, hover, x = wording.factor(outcome), f"%{{y:,.{wording.digits(outcome)}f}}", table["value"].tolist()
     untreated, mean, low, high = ((table[name] * factor).tolist() for name in ("untreated", "mean", "min", "max"))
     covered = [value if supported else None for value, supported in zip(mean, table["supported"], strict=True)]
@@ -148,73 +153,75 @@ def response_figure(outlook: Outlook, table: pd.DataFrame, goal: float | None = 
         line(x, untreated, UNTREATED, "Untreated", hover, dash="5px,3px"),
         line(x, mean, TREATED, "Treated", hover, dash="2px,4px") | {"uid": "response"},
         line(x, covered, TREATED, width=2.6) | dots,
-        {"x": [step.value], "y": [mean[outlook.chosen]], "mode": "markers", "hoverinfo": "skip", "uid": "chosen"}
+        {"x": [treatment.value], "y": [mean[what_if.chosen]], "mode": "markers", "hoverinfo": "skip", "uid": "chosen"}
         | {"marker": {"size": 15, "color": TREATED, "symbol": "circle-open", "line": {"width": 2.5}}},
     ]
     if goal is not None:
         traces.append(line(x, [goal * factor] * len(x), CONTRAST, "Target", hover, width=1.6, dash="dashdot"))
-    across = _across(outlook) + (f" ({lever.unit})" if lever.unit else "")
-    ticks = {"tickvals": x, "ticktext": [escaping.plotly(wording.setting(lever, value)) for value in x]}
+    across = _x_label(what_if) + (f" ({lever.unit})" if lever.unit else "")
+    ticks = {"tickvals": x, "ticktext": [plain_text(wording.setting(lever, value)) for value in x]}
     return spec(
         traces,
         255,
         showlegend=False,
         hovermode="x unified",
         margin={"l": 48, "r": 12, "t": 8, "b": 44},
-        xaxis=axis(escaping.plotly(across), **(ticks if lever.kind != "number" else {})),
+        xaxis=axis(plain_text(across), **(ticks if lever.kind != "number" else {})),
     )
 
 
-def response_patches(outlook: Outlook, stop: int) -> dict[str, dict[str, Spec]]:
+def response_patches(what_if: WhatIf, stop: int) -> dict[str, dict[str, Spec]]:
     """Moves the ring on the response chart during a drag."""
-    outcome = outlook.case.schema.columns[outlook.outcome]
-    mean = outlook.sweep.treated[stop].mean[outlook.row, outlook.places[outcome.name]]
-    return {"response": {"chosen": {"x": [outlook.stops[stop]], "y": [float(mean) * wording.factor(outcome)]}}}
+    outcome = what_if.case.schema.columns[what_if.outcome]
+    mean = what_if.sweep.treated[stop].mean[what_if.row, what_if.positions[outcome.name]]
+    return {"response": {"chosen": {"x": [what_if.stops[stop]], "y": [float(mean) * wording.factor(outcome)]}}}
 
 
-def _scenario(outlook: Outlook) -> levers.Scenario:
+def _scenario(what_if: WhatIf) -> Callable[[float], Sequence[Intervention]]:
     def at(value: float) -> Sequence[Intervention]:
-        return outlook.case.do(outlook.question.at_value(value).steps)
+        return what_if.case.do(what_if.question.at_value(value).treatments)
 
     return at
 
 
-def _linked(outlook: Outlook) -> bool:
+def _linked(what_if: WhatIf) -> bool:
     """Whether the treatment being edited reaches the outcome. If not, the page says so."""
-    columns, lever = outlook.case.schema.columns, outlook.question.step.feature
-    if linked := outlook.outcome in reach(outlook.case.study.model.graph, [lever]) - set(outlook.treated):
+    columns, lever = what_if.case.schema.columns, what_if.question.treatment.feature
+    if linked := what_if.outcome in with_descendants(what_if.case.study.model.graph, [lever]) - set(what_if.treated):
         return linked
-    effect = "any other feature" if outlook.outcome == lever else columns[outlook.outcome].label
-    blocks.write(tag("p", verdict.no_link(columns[lever].label, effect), style="ctp-finding"))
+    effect = "any other feature" if what_if.outcome == lever else columns[what_if.outcome].label
+    blocks.write(tag("p", answer_text.no_link(columns[lever].label, effect), style="ctp-finding"))
     return False
 
 
-def _beside() -> list[DeltaGenerator]:
+def _two_columns() -> list[DeltaGenerator]:
     """Room for words, and for a chart beside them."""
     return list(st.container(key="ctp-split").columns([1, 1.7], gap="medium"))
 
 
-def _across(outlook: Outlook) -> str:
-    step = outlook.question.step
-    return f"{'the shift in ' if step.how == 'shift' else ''}{outlook.case.schema.columns[step.feature].label}"
+def _x_label(what_if: WhatIf) -> str:
+    treatment = what_if.question.treatment
+    return (
+        f"{'the shift in ' if treatment.how == 'shift' else ''}{what_if.case.schema.columns[treatment.feature].label}"
+    )
 
 
-def _responses(outlook: Outlook) -> pd.DataFrame:
+def _responses(what_if: WhatIf) -> pd.DataFrame:
     """Read from the sweep behind the slider, so it costs nothing."""
-    return levers.responses(outlook.sweep, outlook.outcome, outlook.row).assign(value=outlook.stops)
+    return what_if.sweep.responses(what_if.outcome, what_if.row).assign(value=what_if.stops)
 
 
-def _draw_response(outlook: Outlook, goal: float | None = None) -> None:
-    case, table = outlook.case, _responses(outlook)
-    outcome, lever = case.schema.columns[outlook.outcome], case.schema.columns[outlook.question.step.feature]
-    title = f"{wording.titled(outcome)} at {wording.moment(outlook.asked, case.schema.time_unit)}"
+def _draw_response(what_if: WhatIf, goal: float | None = None) -> None:
+    case, table = what_if.case, _responses(what_if)
+    outcome, lever = case.schema.columns[what_if.outcome], case.schema.columns[what_if.question.treatment.feature]
+    title = f"{wording.titled(outcome)} at {wording.moment(what_if.asked, case.schema.time_unit)}"
     keys = [key("Untreated", UNTREATED, "5 3"), key("Treated, with bounds", TREATED, mark="band")]
     keys += [key("Your value", TREATED, mark="ring")]
     keys += [] if table["supported"].all() else [key("Outside the data", TREATED, "2 4")]
     keys += [key("Target", CONTRAST, "8 3 2 3")] if goal is not None else []
     caption = blocks.join(strong(title), f" for each value of {lever.label}", tag("div", *keys, style="ctp-legend"))
     alt = f"{title} for each value of {lever.label}"
-    live.charts([live.Panel("response", caption, alt, response_figure(outlook, table, goal))], "response")
+    live.charts([live.Panel("response", caption, alt, response_figure(what_if, table, goal))], "response")
 
 
 def _bar(mean: float, low: float, high: float) -> Markup:

@@ -6,14 +6,14 @@ from typing import Any
 
 import streamlit as st
 
-from ctp_engine.errors import InputError
+from ctp_engine import InputError, Model
 
 from .. import blocks, controlled, escaping, navigation
 from ..study import Study, choose_patient, choose_study, demo_names, demo_study, select_patient, select_study
 from . import link
-from .case import Case
 from .opening import lower_is_better, opening_question
 from .question import Question
+from .what_if import PatientCase
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class Session:
         return question
 
     @property
-    def case(self) -> Case:
-        return Case(self.study, self.question.patient, self.question.hidden)
+    def case(self) -> PatientCase:
+        return PatientCase(self.study, self.question.patient, self.question.hidden)
 
     def ask(self, question: Question) -> None:
         st.session_state[f"question-{self.study.key}"] = question
@@ -39,8 +39,8 @@ class Session:
     def change(self, **fields: Any) -> None:
         self.ask(replace(self.question, **fields))
 
-    def change_step(self, **fields: Any) -> None:
-        self.ask(self.question.with_step(replace(self.question.step, **fields)))
+    def change_treatment(self, **fields: Any) -> None:
+        self.ask(self.question.with_treatment(replace(self.question.treatment, **fields)))
 
     def control(
         self, widget: Callable[..., Any], label: str, name: str, value: Any, apply: Callable[[Any], None], **looks: Any
@@ -50,7 +50,7 @@ class Session:
     def choose_patient(self) -> None:
         patient = choose_patient(self.study, self.question.patient)
         if patient != self.question.patient:
-            Case(self.study, patient).visits  # noqa: B018  (an id that was typed may be unknown)
+            PatientCase(self.study, patient).visits  # noqa: B018  (an id that was typed may be unknown)
             self.change(patient=patient, hidden=0)
 
     def choose_direction(self, outcome: str, label: str = "") -> bool:
@@ -77,7 +77,7 @@ class Session:
 
 def open_session(page: str) -> Session | None:
     """The model selector and that model's question; None, with a way forward on the page, if it has no patients."""
-    study = choose_study()
+    study = choose_study(Model)
     if study.patients is not None:
         return Session(study, page)
     blocks.write(blocks.title(study.title, "A model holds no patients. Add some to ask it a question."))
@@ -91,10 +91,10 @@ def follow_link() -> None:
     if "model" not in fields or fields == st.session_state.get("link"):
         return
     try:
-        if fields["model"] not in demo_names():
+        if fields["model"] not in demo_names("ctp"):
             raise InputError("It names a model that is not bundled.")
         study = demo_study(fields["model"])
-        select_study(study.key)
+        select_study(study)
         if len(fields) > 1:
             question = link.read(study, fields)
             Session(study).ask(question)

@@ -1,13 +1,13 @@
 """Should this patient get this drug now?"""
 
 import streamlit as st
+from markupsafe import Markup
 
-from ctp_engine.dsw.summary import cautions
+from ctp_engine import EffectModel
 
 from .. import blocks, live, navigation
-from ..cautions import doubts
 from ..effects import checks, decision, everyone, fitting
-from ..effects.terms import Terms
+from ..effects.phrases import EffectPhrases
 from ..study import Study, choose_study
 from . import patients
 
@@ -16,11 +16,11 @@ TAB = "effects-view"
 
 
 def show() -> None:
-    study = choose_study("dsw")
-    terms, source = Terms.of(study.model), study.model.card["source"]
+    study = choose_study(EffectModel)
+    phrases, source = EffectPhrases.of(study.model), study.model.card["source"]
     simulated = blocks.tag("span", "simulated", style="ctp-tag") if source.get("simulated") else ""
-    asks = f"Its effect on {terms.subject} {terms.when}, with usual care afterwards. "
-    blocks.write(blocks.title(f"{terms.drug.label}: give it now?", blocks.join(asks, simulated)))
+    asks = f"Its effect on {phrases.subject} {phrases.when}, with usual care afterwards. "
+    blocks.write(blocks.title(f"{phrases.drug.label}: give it now?", blocks.join(asks, simulated)))
 
     # The page of own patients ends by coming here, and its visitor then wants the answer.
     if st.session_state.get("effects-patients") != id(study.patients) and st.session_state.get(TAB) == OWN:
@@ -37,10 +37,10 @@ def show() -> None:
         (one if one.open else many).html(blocks.answer(f"This model has no patients yet. Add some under “{OWN}”."))
     elif one.open:
         with one:
-            decision.show(study, _doubt(study))
+            decision.show(study, _cautions(study))
     else:
         with many:
-            everyone.show(study, _doubt(study), lambda: st.session_state.update({TAB: ONE}))
+            everyone.show(study, _cautions(study), lambda: st.session_state.update({TAB: ONE}))
 
     if st.sidebar.button("Fit one to your own cohort", width="stretch"):
         st.session_state["fit-step"] = fitting.TAB
@@ -48,8 +48,8 @@ def show() -> None:
     live.load_plotly()
 
 
-def _doubt(study: Study) -> blocks.Markup:
+def _cautions(study: Study[EffectModel]) -> Markup:
     """What is wrong with the model as a whole. It stands above each of its answers."""
-    card = study.model.card
-    reasons = doubts(card) + [f"Some checks fail: see “{CHECKS}”"] * bool(cautions(card))
-    return blocks.caution(" ".join(reasons)) if reasons else blocks.Markup()
+    return blocks.cautions(
+        [*study.model.cautions, *[f"Some checks fail: see “{CHECKS}”"] * bool(study.model.failed_checks)]
+    )

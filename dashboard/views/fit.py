@@ -4,15 +4,15 @@ from pathlib import PurePath
 
 import streamlit as st
 
-from ctp_engine.cohort.schema import FEWEST_PATIENTS, FEWEST_REPEATS
-from ctp_engine.cohort.words import counted
+from ctp_engine.cohort import MIN_PATIENTS, MIN_REPEAT_VISITS
+from ctp_engine.text import counted
 
 from .. import blocks, live, wording
 from ..blocks import strong
 from ..effects import fitting
-from ..intake import STYLE, courses, links, reading, roles, watching
+from ..intake import STYLE, courses, links, progress, reading, roles
 from ..intake.job import Job
-from ..intake.plan import Plan
+from ..intake.plan import FitPlan
 
 SLOT = "table-to-fit"
 QUICK = 0.15  # the effort of a quick look
@@ -27,7 +27,7 @@ def show() -> None:
     st.html(STYLE)
     head = st.container(horizontal=True, vertical_alignment="center", key="ctp-head")
     with st.container():  # always there, so that what follows keeps its place when a fit starts
-        watching.here()
+        progress.show_fits()
     upload = reading.receive(SLOT, "A table of visits")
     if upload is None:
         head.html(
@@ -35,11 +35,11 @@ def show() -> None:
         )
         _welcome()
         return
-    if (survey := reading.read(upload, SLOT)) is None:
+    if (all_columns := reading.read(upload, SLOT)) is None:
         head.html(blocks.title(upload.name))
         return
-    plan = Plan.of(upload, links.feedback())
-    size = f"{counted(len(survey.patients), 'patient')} with {counted(len(survey.times), 'visit')}"
+    plan = FitPlan.of(upload, links.feedback())
+    size = f"{counted(len(all_columns.patients), 'patient')} with {counted(len(all_columns.times), 'visit')}"
     with head:
         blocks.write(blocks.title(upload.name, size))
         _buttons(plan)
@@ -77,7 +77,7 @@ def _welcome() -> None:
                 "result works too.",
                 "Visits may be irregular and cells empty. Other columns, a title above the header and local spellings "
                 "of numbers and dates do no harm.",
-                f"At least {FEWEST_PATIENTS} patients seen twice or more, and {FEWEST_REPEATS} repeat visits in all. "
+                f"At least {MIN_PATIENTS} patients seen twice or more, and {MIN_REPEAT_VISITS} repeat visits in all. "
                 "A few hundred patients give far surer answers.",
             ]
         ),
@@ -89,13 +89,13 @@ def _welcome() -> None:
     )
 
 
-def _buttons(plan: Plan) -> None:
+def _buttons(plan: FitPlan) -> None:
     def start(effort: float) -> None:
-        if watching.is_running():  # a double click, or another tab
+        if progress.is_running():  # a double click, or another tab
             return
         title = PurePath(plan.upload.name).stem + (", quick look" if effort < 1 else "")
         options = {"knowledge": dict(plan.settings.knowledge), "feedback": links.feedback(), "effort": effort}
-        watching.jobs().append(Job(title, plan.cohort, "ctp", **options))
+        progress.jobs().append(Job(title, plan.cohort, "ctp", **options))
 
     st.download_button(
         "Save the settings",
@@ -105,22 +105,22 @@ def _buttons(plan: Plan) -> None:
         on_click="ignore",
         help="The choices on this page as a file, to load here another day or to give to `ctp fit --settings`.",
     )
-    blocked = plan.obstacle is not None or watching.is_running()
+    blocked = plan.error is not None or progress.is_running()
     rough = "A rough fit in a fraction of the time, to try the table. Do not draw conclusions from it."
     st.button("Quick look", disabled=blocked, on_click=start, args=(QUICK,), help=rough)
     st.button("Fit the model", type="primary", disabled=blocked, on_click=start, args=(1.0,))
 
 
-def _summary(plan: Plan) -> None:
-    if plan.obstacle is not None:
-        reading.refuse(plan.obstacle)
+def _summary(plan: FitPlan) -> None:
+    if plan.error is not None:
+        reading.refuse(plan.error)
     elif schema := plan.schema:
         groups = {"Features": schema.features, "Static": schema.static, "Treatments": schema.treatments}
         lines = [blocks.join(strong(f"{role}: "), wording.listed(names, 12)) for role, names in groups.items() if names]
         advice = "Check the suggested roles, then fit." if plan.upload.settings.features is None else "Ready to fit."
-        used = any(job.cohort is plan.cohort and job.state in ("running", "finished") for job in watching.jobs())
+        used = any(job.cohort is plan.cohort and job.state in ("running", "finished") for job in progress.jobs())
         blocks.write(blocks.tag("div", "" if used else blocks.answer(advice), blocks.bullets(lines), style="ctp-live"))
-    future = [name for name, verdict in plan.suggested.items() if verdict.tells_future]
+    future = [name for name, decision in plan.suggested.items() if decision.tells_future]
     if left_out := [name for name in future if name not in plan.used]:
         blocks.write(
             blocks.caution("Left out, because they seem to tell the future: ", strong(wording.listed(left_out, 8)), ".")

@@ -6,13 +6,11 @@ from typing import Any
 
 import networkx as nx
 import streamlit as st
+from markupsafe import Markup
 
-from ctp_engine import bundled
-from ctp_engine.cohort.words import counted
-from ctp_engine.errors import InputError
-from ctp_engine.graphs.comparison import Comparison, compare_graphs
-from ctp_engine.graphs.export import FORMATS, export_graph
-from ctp_engine.graphs.reading import MAX_BYTES, read_graph
+from ctp_engine import InputError, Model, demo_truth
+from ctp_engine.graphs import FORMATS, MAX_GRAPH_BYTES, Comparison, compare_graphs, export_graph, read_graph
+from ctp_engine.text import counted
 
 from .. import blocks, escaping, live
 from ..diagram import details
@@ -24,12 +22,12 @@ from ..study import Study, choose_study
 
 VIEWS = ("Graph", "Neighbours", "Matrix")
 KINDS = ("shared", "missing", "extra", "reversed")
-MOST_FOR_GRAPH = 30  # nodes, past which the page opens on the matrix
-MOST_FOR_BACKGROUND = 16  # links, past which it opens on the features alone
+MAX_NODES_FOR_GRAPH = 30  # nodes, past which the page opens on the matrix
+MAX_LINKS_FOR_BACKGROUND = 16  # links, past which it opens on the features alone
 
 
 def show() -> None:
-    study = choose_study()
+    study = choose_study(Model)
     model, chosen_key = study.model, f"chosen-{study.key}"
     graph, features = model.graph, model.schema.features
     chosen = tuple(st.session_state.get(chosen_key, ()))
@@ -41,9 +39,9 @@ def show() -> None:
 
     with st.sidebar:
         kept: dict[str, Any] = {"persist_state": "session"}
-        first = "Graph" if len(graph) <= MOST_FOR_GRAPH else "Matrix"
+        first = "Graph" if len(graph) <= MAX_NODES_FOR_GRAPH else "Matrix"
         view = st.segmented_control("View", VIEWS, default=first, required=True, key=f"view-{study.key}", **kept)
-        few = len(graph.edges) <= MOST_FOR_BACKGROUND
+        few = len(graph.edges) <= MAX_LINKS_FOR_BACKGROUND
         background = st.toggle("Traits, drugs and hidden cause", few, key=f"background-{study.key}", **kept)
         near = st.toggle("Near misses", key="near", help="Links that were turned down, but had some votes.", **kept)
         least = st.slider("With votes of at least", 5, 100, 10, 5, "%d%%", key="votes", **kept) if near else 100
@@ -102,7 +100,7 @@ def _summary(
 
 
 def _comparison(study: Study) -> Comparison | None:
-    truth = bundled.demo_truth(study.demo) if study.demo else None
+    truth = demo_truth(study.demo) if study.demo else None
     options = ["Nothing", *(["The true graph"] if truth else []), "An uploaded graph"]
     choice = st.radio("Compare with", options, key=f"compare-{study.key}", persist_state="session")
     reference = truth.graph if truth and choice == "The true graph" else None
@@ -110,7 +108,7 @@ def _comparison(study: Study) -> Comparison | None:
     try:
         if choice == "An uploaded graph":
             about = "CSV with the columns cause and effect, GraphML, DOT or DAGitty text"
-            if upload := st.file_uploader(about, max_upload_size=MAX_BYTES >> 20):
+            if upload := st.file_uploader(about, max_upload_size=MAX_GRAPH_BYTES >> 20):
                 st.session_state[f"reference-{study.key}"] = upload.getvalue()  # an uploader forgets on another page
             if content := st.session_state.get(f"reference-{study.key}"):
                 reference = read_graph(content)
@@ -120,7 +118,7 @@ def _comparison(study: Study) -> Comparison | None:
         return None
 
 
-def _differences(study: Study, comparison: Comparison) -> blocks.Markup:
+def _differences(study: Study, comparison: Comparison) -> Markup:
     rows = [
         [kind.capitalize(), label(study.model, cause), label(study.model, effect)]
         for kind in KINDS[1:]

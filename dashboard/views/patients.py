@@ -5,12 +5,10 @@ from dataclasses import replace
 import pandas as pd
 import streamlit as st
 
-from ctp_engine.cohort.cohort import Cohort
-from ctp_engine.cohort.editing import in_model_terms, read_typed, with_patient
-from ctp_engine.cohort.export import to_csv
-from ctp_engine.cohort.schema import Schema
-from ctp_engine.cohort.words import counted, days_in
-from ctp_engine.errors import InputError
+from ctp_engine import Cohort, EffectModel, InputError, Model, Schema
+from ctp_engine.cohort import in_model_terms, read_typed, with_patient
+from ctp_engine.tables import days_in, to_csv
+from ctp_engine.text import counted
 
 from .. import blocks, navigation, wording
 from ..intake import STYLE, grid, reading
@@ -22,17 +20,17 @@ _MEANINGS = {"feature": "A measurement", "static": "The same at every visit", "t
 
 def show() -> None:
     st.html(STYLE)
-    study = choose_study()
+    study = choose_study(Model)
     blocks.write(
         blocks.title("Your own patients", f"Ask the model “{_model_title(study)}” about them. It is not fitted again.")
     )
     ways(study)
 
 
-def ways(study: Study) -> None:
+def ways(study: Study[Model | EffectModel]) -> None:
     """The ways to bring patients to a model of either kind."""
     titles = ["Upload a table", "Type a patient", *(["Edit a patient"] if study.patients else [])]
-    uploading, typing, *editing = st.tabs(titles, key=f"patients-way-{study.kind}", on_change="rerun")
+    uploading, typing, *editing = st.tabs(titles, key=f"patients-way-{study.model.kind}", on_change="rerun")
     if uploading.open:
         with uploading:
             _upload(study)
@@ -44,16 +42,16 @@ def ways(study: Study) -> None:
             _edit(study)
 
 
-def _upload(study: Study) -> None:
-    schema: Schema = study.model.schema
+def _upload(study: Study[Model | EffectModel]) -> None:
+    schema = study.model.schema
     if (upload := reading.receive(SLOT, "A table of their visits")) is None:
         _expected(schema)
         return
-    if (survey := reading.read(upload, SLOT)) is None:
+    if (all_columns := reading.read(upload, SLOT)) is None:
         return
-    cohort = survey.in_unit(schema.time_unit)
+    cohort = all_columns.in_unit(schema.time_unit)
     try:
-        doubts = upload.latest("review", (survey, schema), lambda: schema.review(cohort)[0])
+        notes = upload.latest("review", (all_columns, schema), lambda: schema.review(cohort)[0])
     except InputError as error:
         reading.refuse(error)
         reading.preview(upload.table())
@@ -65,11 +63,11 @@ def _upload(study: Study) -> None:
         blocks.answer(
             f"{upload.name} has ", blocks.strong(size), f", and {found} of the model's {len(schema.columns)} columns."
         ),
-        *map(blocks.caution, doubts),
+        *map(blocks.caution, notes),
     )
     if st.button("Ask about these patients", type="primary"):
         add_study(_with(study, upload.name, cohort))
-        st.switch_page(navigation.answers(study.kind))
+        st.switch_page(navigation.answers(study))
     reading.notes(cohort.notes)
     reading.preview(upload.table())
 
@@ -92,22 +90,22 @@ def _expected(schema: Schema) -> None:
     blocks.write(blocks.table(["Column", "Meaning", "Usual values"], rows, text_columns=3))
 
 
-def _type(study: Study) -> None:
+def _type(study: Study[Model | EffectModel]) -> None:
     key = f"typed-{study.key}"
     name = st.text_input("Patient id", "New patient", key=f"{key}-id", width=200, persist_state="session")
     _visits(study, name.strip(), None, key)
 
 
-def _edit(study: Study) -> None:
+def _edit(study: Study[Model | EffectModel]) -> None:
     assert study.patients is not None
     name = choose_patient(study)
     blocks.write(blocks.heading(f"Patient {name}"))
     _visits(study, name, study.patients.select(name), f"edited-{study.key}-{hash(name)}")
 
 
-def _visits(study: Study, name: str, before: Cohort | None, key: str) -> None:
+def _visits(study: Study[Model | EffectModel], name: str, before: Cohort | None, key: str) -> None:
     """The grid, what its cells give, and the way on to the what-if."""
-    schema: Schema = study.model.schema
+    schema = study.model.schema
     others = None if study.demo else study.patients  # a real patient never joins a demo's
     cells, patient = grid.show(schema, before, key), None
     with st.container():
@@ -130,18 +128,18 @@ def _visits(study: Study, name: str, before: Cohort | None, key: str) -> None:
             st.download_button("Save as CSV", lambda: to_csv(table), "patient.csv", "text/csv", on_click="ignore")
 
 
-def _keep(study: Study, cohort: Cohort, name: str) -> None:
+def _keep(study: Study[Model | EffectModel], cohort: Cohort, name: str) -> None:
     """A visitor's own study is changed in place, with its scenario. One that all visitors see is copied."""
     is_own = study.demo is None and study not in launched
     changed = replace(study, patients=cohort) if is_own else _with(study, "Your patients", cohort)
     add_study(changed)
     select_patient(changed, name)
-    st.switch_page(navigation.answers(study.kind))
+    st.switch_page(navigation.answers(study))
 
 
-def _with(study: Study, whose: str, cohort: Cohort) -> Study:
-    return Study(f"{whose} · {_model_title(study)}", study.model, cohort, study.kind)
+def _with(study: Study[Model | EffectModel], whose: str, cohort: Cohort) -> Study[Model | EffectModel]:
+    return Study(f"{whose} · {_model_title(study)}", study.model, cohort)
 
 
-def _model_title(study: Study) -> str:
+def _model_title(study: Study[Model | EffectModel]) -> str:
     return study.title.rpartition(" · ")[2]

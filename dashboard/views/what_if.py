@@ -5,15 +5,15 @@ from urllib.parse import urlencode
 
 import streamlit as st
 
-from ctp_engine.errors import InputError
+from ctp_engine import InputError
 
 from .. import blocks, escaping, live
-from ..scenario import controls, link, report, searches, verdict, why
-from ..scenario.case import Outlook
+from ..scenario import answer_text, controls, link, paths, report, searches
 from ..scenario.opening import source
 from ..scenario.panels import LAYERS, Charts
-from ..scenario.question import MOST_PINS, PIN_NAMES
+from ..scenario.question import MAX_PINS, PIN_NAMES
 from ..scenario.session import Session, follow_link, open_session
+from ..scenario.what_if import WhatIf
 
 FIRST_CHARTS = 9
 SEARCHES = {
@@ -45,52 +45,52 @@ def show() -> None:
     live.load_plotly()
 
 
-def _answer(session: Session) -> list[live.Stop]:
+def _answer(session: Session) -> list[live.SliderStop]:
     """Draw the answer, and give what it would be at each stop of the slider."""
-    outlook = Outlook(session.case, session.question)
-    _title(session, outlook)
-    answers, longest = verdict.summaries(outlook, range(len(outlook.stops)))
+    what_if = WhatIf(session.case, session.question)
+    _title(session, what_if)
+    answers, longest = answer_text.summaries(what_if, range(len(what_if.stops)))
     shown, room = (
-        blocks.tag("div", answers[outlook.chosen], style="ctp-live"),
+        blocks.tag("div", answers[what_if.chosen], style="ctp-live"),
         blocks.tag("div", longest, style="ctp-spacer"),
     )
-    blocks.write(verdict.doubt(session.study), blocks.tag("div", shown, room, style="ctp-steady"))
+    blocks.write(blocks.cautions(session.study.model.cautions), blocks.tag("div", shown, room, style="ctp-steady"))
 
     first, *others = st.tabs(["Over time", *SEARCHES], key="view", on_change="rerun")
-    patches = partial(searches.response_patches, outlook)
+    patches = partial(searches.response_patches, what_if)
     if first.open:
-        charts = Charts(outlook)
+        charts = Charts(what_if)
         with first:
             patches = partial(charts.patches, _courses(session, charts))
     for tab, search in zip(others, SEARCHES.values(), strict=True):
         if tab.open:
             with tab:
-                search(session, outlook)
+                search(session, what_if)
 
-    column = outlook.case.schema.columns[session.question.step.feature]
+    column = what_if.case.schema.columns[session.question.treatment.feature]
     return [
-        live.Stop(value, session.question.at_value(value).step.amount(column), answers[stop], patches(stop))
-        for stop, value in enumerate(outlook.stops)
+        live.SliderStop(value, session.question.at_value(value).treatment.amount(column), answers[stop], patches(stop))
+        for stop, value in enumerate(what_if.stops)
     ]
 
 
-def _title(session: Session, outlook: Outlook) -> None:
-    question, case = session.question, outlook.case
+def _title(session: Session, what_if: WhatIf) -> None:
+    question, case = session.question, what_if.case
     simulated = blocks.tag("span", "simulated", style="ctp-tag") if source(case.study).get("simulated") else ""
     with st.container(horizontal=True, vertical_alignment="center", key="ctp-head"):
         blocks.write(blocks.title(f"Patient {case.patient}", blocks.join(report.introduction(case), " ", simulated)))
-        pinned = question.steps in question.pins
+        pinned = question.treatments in question.pins
         st.button(
-            f"Pinned as {PIN_NAMES[question.pins.index(question.steps)]}" if pinned else "Pin to compare",
+            f"Pinned as {PIN_NAMES[question.pins.index(question.treatments)]}" if pinned else "Pin to compare",
             key="pin",
             icon=":material/push_pin:",
-            disabled=pinned or len(question.pins) == MOST_PINS,
-            on_click=lambda: session.change(pins=tuple(dict.fromkeys([*question.pins, question.steps]))),
+            disabled=pinned or len(question.pins) == MAX_PINS,
+            on_click=lambda: session.change(pins=tuple(dict.fromkeys([*question.pins, question.treatments]))),
         )
         with st.popover("Export"):
             save = partial(st.download_button, on_click="ignore", width="stretch")
-            save("Printable report", partial(report.report, outlook), "what-if-report.html", "text/html")
-            save("Numbers as CSV", partial(report.numbers, outlook), "what-if.csv", "text/csv")
+            save("Printable report", partial(report.report, what_if), "what-if-report.html", "text/html")
+            save("Numbers as CSV", partial(report.numbers, what_if), "what-if.csv", "text/csv")
             if fields := link.written(case.study, question):
                 st.caption("A link to this scenario")
                 st.code(f"{st.context.url or ''}?{urlencode(fields)}", language=None, width=300)
@@ -98,7 +98,7 @@ def _title(session: Session, outlook: Outlook) -> None:
 
 def _courses(session: Session, charts: Charts) -> list[str]:
     """The first tab. Gives the features whose charts it drew."""
-    outlook, question = charts.outlook, session.question
+    what_if, question = charts.what_if, session.question
     layers = [name for name in LAYERS if name != "truth" or (session.study.demo and source(session.study)["simulated"])]
     with st.container(horizontal=True, vertical_alignment="center", key="ctp-layers"):
         live.clickable(charts.legend(), "legend")
@@ -118,21 +118,21 @@ def _courses(session: Session, charts: Charts) -> list[str]:
     _more(charts.order, "affected")
 
     def pick(choice: str) -> None:
-        verb, place = choice.split()[0], int(choice.split()[1])
+        verb, position = choice.split()[0], int(choice.split()[1])
         if verb == "edit":
-            session.change(steps=question.pins[place], editing=0)
+            session.change(treatments=question.pins[position], editing=0)
         else:
-            session.change(pins=question.pins[:place] + question.pins[place + 1 :])
+            session.change(pins=question.pins[:position] + question.pins[position + 1 :])
 
-    below = [verdict.hindsight(outlook), verdict.meaning(outlook), verdict.further_notes(outlook)]
+    below = [answer_text.hidden_visits_note(what_if), answer_text.meaning(what_if), answer_text.further_notes(what_if)]
     if question.pins:
-        below += [blocks.heading("Pinned scenarios"), verdict.comparison(outlook)]
-    below.append(why.explanation(outlook))
-    if len(outlook.affected) > verdict.FIRST_ROWS:
-        everything = verdict.effects_table(outlook, outlook.chosen, outlook.affected)
+        below += [blocks.heading("Pinned scenarios"), answer_text.comparison(what_if)]
+    below.append(paths.explanation(what_if))
+    if len(what_if.affected) > answer_text.FIRST_ROWS:
+        everything = answer_text.effects_table(what_if, what_if.chosen, what_if.affected)
         below += [blocks.heading("Every affected feature"), everything]
     if charts.unmoved:
-        below += [blocks.heading("The other features"), verdict.unlinked(outlook)]
+        below += [blocks.heading("The other features"), answer_text.unlinked(what_if)]
     live.clickable(blocks.join(*below), "below", pick)
     if charts.unmoved:
         live.charts([charts.panel(name) for name in _first(charts.unmoved, "other")], "others")

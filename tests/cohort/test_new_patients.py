@@ -109,3 +109,20 @@ def test_a_typed_patient_replaces_one_of_the_same_id_and_leaves_the_others_alone
     assert changed.select("p002").values("sugar").tolist() == [90]
     before, after = (schema.numbers(each.select("p003"), list(schema.columns)) for each in (newcomers, changed))
     np.testing.assert_array_equal(after, before)
+
+
+def test_an_unnamed_treatment_is_pointed_out_and_suggested(planted):
+    table = planted(30, 2).to_frame()
+    cohort = ctp.read_cohort(table)
+    assert any("'drug' may be a treatment" in note for note in ctp.Schema.infer(cohort).notes)
+    settings = ctp.cohort.with_suggested_roles(ctp.tables.TableSettings(), ctp.cohort.suggest_roles(cohort))
+    assert (settings.treatments, settings.static) == (("drug",), ("site",))
+    assert ctp.Schema.infer(ctp.read_cohort(table, settings=settings)).notes == ()
+
+
+def test_times_can_count_from_each_patients_last_visit():
+    cohort = ctp.read_cohort(pd.DataFrame({"patient": ["a", "b", "a"], "time": [0, 1, 4], "x": 1}))
+    assert cohort.after_last_visit(-1) == {"a": 3, "b": 0}
+    assert cohort.after_last_visit([0, 2]) == {"a": [4, 6], "b": [1, 3]}
+    with pytest.raises(ctp.InputError, match="delay cannot be 'soon'"):
+        cohort.after_last_visit("soon")

@@ -10,8 +10,9 @@ import pytest
 
 from ctp_engine import InputError, read_cohort
 from ctp_engine.cohort.schema import Schema, require_enough
-from ctp_engine.cohort.sources import open_table
-from ctp_engine.cohort.suggestion import suggest_keys, suggest_roles
+from ctp_engine.cohort.suggestion import suggest_roles
+from ctp_engine.tables.keys import suggest_keys
+from ctp_engine.tables.sources import open_table
 
 SHARED = Path(__file__).parents[3] / "shared" / "cohorts"
 

@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 
 import ctp_engine as ctp
-from ctp_engine.bundled import HOME
 from ctp_engine.commands.main import build_parser, main
 from ctp_engine.commands.predict import parse_intervention
 from ctp_engine.graphs.reading import read_graph
 from ctp_engine.simulators.catalogue import SYSTEMS, simulate
+from ctp_engine.store.bundled import HOME
 
 
 @pytest.fixture
@@ -45,6 +45,8 @@ def test_a_table_goes_from_simulate_through_fit_to_answers(run, tmp_path):
     said = run(fit)
     assert said.out == ""
     assert "Saved as 'model'" in said.err
+    for told in (said, run("predict model visits.csv --after 1"), run("evaluate model")):
+        assert "This was a quick look" in told.err
     model = ctp.load("model")
     assert (model.members, model.schema.static, model.schema.treatments) == (3, ("age", "sex"), ("drug",))
     assert model.graph.edges["lab01", "sign01"]["origin"] == "required"
@@ -87,6 +89,7 @@ def test_days_are_converted_to_the_models_years_and_a_formula_stays_text(run, tm
         ("hold", "pH@37=7.4@-2:5", ctp.Hold("pH@37", 7.4, -2, 5)),
         ("hold", "trt=yes@:5", ctp.Hold("trt", "yes", {"a": 3}, 5)),
         ("shift", "bili=-0.5@1", ctp.Shift("bili", -0.5, 1)),
+        ("ramp", "bili=1@:5", ctp.Ramp("bili", 1, {"a": 3}, 5)),
         ("schedule", "bili=3@2,1@4", ctp.Schedule("bili", [2, 4], [3, 1])),
     ],
 )
@@ -152,6 +155,8 @@ def test_a_private_result_file_stays_private(run, tmp_path):
         ("predict pbc --after 1 --hold bili=-1", "-1"),
         ("predict pbc --after 1 --hold bili", "NAME=VALUE"),
         ("predict pbc --after 1 --schedule bili=1,2", "VALUE@TIME"),
+        ("predict pbc --after 1 --ramp bili=1@2", "END"),
+        ("app --model nothing", "no model called 'nothing'"),
         ("predict pbc --after 1 --effect", "needs a treatment"),
         ("predict pbc --after 1 --device abacus", "no device called"),
         ("graph pbc --format png", "no graph format"),

@@ -28,9 +28,9 @@ def test_an_own_table_is_fitted_and_a_treatment_that_is_not_yes_no_refused(visit
     table = simulate_icu(60).table[["patient", "hours", "vasopressor", "map"]]
     table = table.assign(treatment_dose=table.index % 7).to_csv(index=False).encode()
     tab = visit("effects").click("Fit one to your own cohort")
-    tab.page.locator("input[type=file]").set_input_files({"name": "ward.csv", "mimeType": "text/csv", "buffer": table})
-    tab.page.get_by_text("Reading the table").first.wait_for()
-    tab.settle().click("Effect of a drug").choose("Treatment", "treatment_dose").choose("Outcome", "map")
+    tab.upload("ward.csv", table).click("Effect of a drug").choose("Treatment", "treatment_dose").choose(
+        "Outcome", "map"
+    )
     assert "is not yes/no" in tab.text
     tab.choose("Treatment", "vasopressor").page.get_by_role("button", name="Fit the effect").click()
     tab.page.get_by_text("is ready.").wait_for()

@@ -11,11 +11,10 @@ from playwright.sync_api import expect
 
 import ctp_engine as ctp
 from ctp_engine.cohort.schema import Schema
-from dashboard.intake.job import Job
-from dashboard.intake.watching import time_left
 
 pytestmark = pytest.mark.browser
 BOLD, LINK = "<b>x</b>", "[a](b)"
+NAME = "secret-ward.csv"
 FIT = 240_000  # milliseconds, for a machine under load
 
 
@@ -37,14 +36,8 @@ def export(planted):
     return f"Ambulanz 3, Export\n\n{frame.to_csv(sep=';', decimal=',', index=False)}".encode("cp1252")
 
 
-def upload(tab, data, name="secret-ward.csv", ready="Reading the table"):
-    tab.page.locator("input[type=file]").set_input_files({"name": name, "mimeType": "text/csv", "buffer": data})
-    tab.page.get_by_text(ready).first.wait_for()
-    return tab.settle()
-
-
 def test_an_export_goes_from_upload_to_a_what_if_chart(visit, export, server_log, tmp_path):
-    tab = upload(visit("fit"), export)
+    tab = visit("fit").upload(NAME, export)
     page, main = tab.page, tab.page.get_by_test_id("stMain")
     for shown in ("40 patients with 160 visits", "tell the future: died", "'hemolysed' in row 9", "Zoë-p000"):
         assert shown in tab.text
@@ -89,9 +82,9 @@ def test_an_export_goes_from_upload_to_a_what_if_chart(visit, export, server_log
 
 
 def test_roles_and_labels_can_be_changed_and_a_fit_cancelled_from_another_page(visit, export):
-    tab = upload(visit("fit", size=(1366, 1200)), export)
+    tab = visit("fit", size=(1366, 1200)).upload(NAME, export)
     chosen = f'id = "Patient"\ntime = "Datum"\nfeatures = ["{BOLD}", "{LINK}", "=1+1"]\ncolumns."=1+1".unit = "mM"'
-    upload(tab.click("Load a settings file"), chosen.encode(), "settings.toml", "Ready to fit.")
+    tab.click("Load a settings file").upload("settings.toml", chosen.encode(), until="Ready to fit.")
     tab.click("Roles").choose("Treatments", "=1+1").page.keyboard.press("Escape")
     assert "Treatments: =1+1" in tab.text
 
@@ -110,29 +103,8 @@ def test_roles_and_labels_can_be_changed_and_a_fit_cancelled_from_another_page(v
 
 
 def test_unclear_dates_are_asked_about_and_bad_tables_refused(visit):
-    tab = upload(visit("fit"), b"id,date,x\na,01/02/2024,1\na,01/03/2024,2\n")
+    tab = visit("fit").upload(NAME, b"id,date,x\na,01/02/2024,1\na,01/03/2024,2\n")
     assert "day and month cannot be told apart" in tab.text
     assert "A fit needs at least 15 patients" in tab.click("The day comes first").text
     expect(tab.page.get_by_role("button", name="Fit the model")).to_be_disabled()
-    assert "not an xlsx workbook" in upload(tab.click("Use another table"), b"PK\x03\x04 and no more").text
-
-
-def test_a_fit_that_fails_or_is_killed_says_so_and_leaves_nothing(planted, tmp_path, monkeypatch):
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    refused, killed = Job("few", planted(8, 0)), Job("killed", planted(20, 0))
-    killed._process.kill()
-    for job, message in ((refused, "too few patients"), (killed, "stopped from outside")):
-        job.wait()
-        assert (job.state, job.study) == ("failed", None)
-        assert message in job.error
-    assert list(tmp_path.iterdir()) == []
-
-
-def test_the_time_left_is_rounded():
-    assert [time_left(seconds) for seconds in (None, 2, 34, 70, 400)] == [
-        "estimating the time",
-        "about 5 seconds left",
-        "about 30 seconds left",
-        "about a minute left",
-        "about 7 minutes left",
-    ]
+    assert "not an xlsx workbook" in tab.click("Use another table").upload(NAME, b"PK\x03\x04 and no more").text

@@ -9,7 +9,7 @@ from axe_playwright_python.sync_playwright import Axe
 
 import ctp_engine as ctp
 from benchmarks.browsing import is_rounded
-from ctp_engine.bundled import demo_truth
+from ctp_engine.demos import demo_truth
 from ctp_engine.graphs.comparison import compare_graphs
 from dashboard.scenario.opening import opening_question
 from dashboard.study import demo_study, demo_title
@@ -42,7 +42,7 @@ def test_the_cohort_page_ranks_patients_as_the_engine_does_and_opens_one(visit):
     assert name == table[table["supported"]].sort_values("effect")["patient"].iloc[0]
     patient = study.patients.select(name)
     now = patient.times[-1]
-    effect = study.model.effect(patient, [now + question.ahead], ctp.Hold("amyloid", question.step.value, now))
+    effect = study.model.effect(patient, [now + question.ahead], ctp.Hold("amyloid", question.treatment.value, now))
     assert is_rounded(difference, [effect.mean[0, effect.features.index(question.outcome)]])
     assert f"Patient {name}" in tab.click(name).text
 

@@ -21,8 +21,7 @@ def saved(tab):
 
 def test_uploaded_patients_are_reviewed_and_then_asked_about(tab, visit, server_log):
     table = b"id;day;bili;albumin\n<b>x</b>;0;1,5;3,4\n<b>x</b>;730,5;2,5;3,1\nOther;0;1;35\n"
-    tab.page.locator("input[type=file]").set_input_files({"name": "mine.csv", "mimeType": "text/csv", "buffer": table})
-    tab.page.get_by_text("2 patients with 3 visits").wait_for()
+    tab.upload("mine.csv", table, until="2 patients with 3 visits")
     assert "'albumin' of patient 'Other' lies far outside" in tab.settle().text
     assert "converted from 'days' to 'years'" in tab.text
     tab.click("Ask about these patients").choose("Patient", "<b>x</b>")

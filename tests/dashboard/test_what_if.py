@@ -31,13 +31,19 @@ def asked(tab):
 
 def assert_shows_the_engines_answer(tab):
     model, patient, time, do, outcome = asked(tab)
-    place = model.schema.features.index(outcome)
+    position = model.schema.features.index(outcome)
     factor = 100 if model.schema.columns[outcome].kind == "yes_no" else 1
-    untreated, treated = (factor * model.predict(patient, [time], each).mean[0, place] for each in ((), do))
+    untreated, treated = (factor * model.predict(patient, [time], each).mean[0, position] for each in ((), do))
     effect = model.effect(patient, [time], do)
-    figures = [untreated, treated, treated - untreated, factor * effect.min[0, place], factor * effect.max[0, place]]
+    figures = [
+        untreated,
+        treated,
+        treated - untreated,
+        factor * effect.min[0, position],
+        factor * effect.max[0, position],
+    ]
     row = tab.rows(".ctp-live")[0]
-    assert is_rounded(" ".join(row[1:]), [*figures, effect.agreeing[0, place], 16]), (row, figures)
+    assert is_rounded(" ".join(row[1:]), [*figures, effect.agreeing[0, position], 16]), (row, figures)
 
 
 @pytest.mark.parametrize("address", ["", "?model=pbc"])

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from ctp_engine.dsw.checks import doubly_robust, effective_size, run_checks
-from ctp_engine.dsw.question import Decisions
+from ctp_engine.dsw.estimand import Decisions
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import ctp_engine as ctp
-from ctp_engine.dsw.summary import cautions
 
 
 def last(table):
@@ -57,7 +56,7 @@ def test_a_patient_whose_treatment_is_a_foregone_conclusion_is_not_supported(pla
     clear = last(table)["load"].abs().to_numpy() > 0.8
     assert not model.estimate(read(table))["supported"][clear].any()
     assert model.card["checks"]["overlap"]["share"] < 0.4
-    assert "holds only for" in cautions(model.card)[0]
+    assert "holds only for" in model.failed_checks[0]
 
 
 def test_arms_that_never_meet_give_no_average_effect(planted, read, table):
@@ -65,7 +64,7 @@ def test_arms_that_never_meet_give_no_average_effect(planted, read, table):
     model = ctp.fit_effects(read(split), "drug", "y", members=4)
     assert model.card["checks"]["average_effect"] is None
     assert not model.estimate(read(table))["supported"].any()
-    assert "No estimate is supported" in cautions(model.card)[0]
+    assert "No estimate is supported" in model.failed_checks[0]
     json.dumps(model.card, allow_nan=False)
 
 

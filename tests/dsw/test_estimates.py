@@ -14,7 +14,7 @@ NUMBERS = ["untreated", "treated", "effect", "min", "max", "propensity"]
 def at_every_visit(model, cohort):
     """The path that training and the checks take."""
     everyone = Folds(np.zeros(len(cohort.patients), int), np.zeros(model.members, int))
-    return cross_fitted(model.network, model.encoding.histories(cohort, model.device), everyone).cpu().numpy()
+    return cross_fitted(model.network, model.encoding.tensors(cohort, model.device), everyone).cpu().numpy()
 
 
 @pytest.mark.parametrize("decision", [0, 5, WINDOW - 1, WINDOW, 45])

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from ctp_engine.errors import InputError
 from ctp_engine.graphs.export import FORMATS, export_graph
-from ctp_engine.graphs.reading import MAX_BYTES, read_graph
+from ctp_engine.graphs.reading import MAX_GRAPH_BYTES, read_graph
 
 AWKWARD = ["=1+1", "<b>x</b>", 'say "ah"', "a -> b", "alk.phos", "Größe", "back\\", "a,b;c", "node", "-5", "{x}", "007"]
 
@@ -65,7 +65,8 @@ def test_a_two_headed_arrow_is_a_hidden_common_cause():
         (b'<!DOCTYPE x [<!ENTITY a "b">]><graphml/>', "entities"),
         ("\n".join(nx.generate_graphml(nx.path_graph(2))).encode(), "undirected"),
         (b"dag { {" + b"a " * 300 + b"} -> {" + b"b " * 300 + b"} }", "50,000 edges"),
-        (b" " * (MAX_BYTES + 1), "larger than 1 MB"),
+        (b"dag " + b"{a " * 5000 + b"}" * 5000, "nests its braces"),
+        (b" " * (MAX_GRAPH_BYTES + 1), "larger than 1 MB"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -1,5 +1,7 @@
 """Whole fits, on planted graphs."""
 
+import json
+
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -86,7 +88,7 @@ def test_the_papers_encoder_finds_a_planted_edge_and_its_effect():
     cohort = linear_cohort([[-0.4, 0, 0], [0.6, -0.4, 0], [0, 0, -0.3]])
     model = ctp.fit(cohort, members=8, effort=0.5, settings=ctp.Settings(state="encoder"))
     assert between_features(model) == {("a", "b")}
-    effect = model.effect(cohort.take(cohort.owners < 20), [2], ctp.Shift("a", 1, start=1)).mean[:, 1].mean()
+    effect = model.effect(cohort.take(cohort.patient_index < 20), [2], ctp.Shift("a", 1, start=1)).mean[:, 1].mean()
     assert effect == pytest.approx(1.5 * (1 - np.exp(-0.4)), rel=0.25)
 
 
@@ -160,3 +162,26 @@ def test_a_fit_on_the_gpu_finds_the_cpus_graph(planted, planted_model):
     model = ctp.fit(planted(300, 0), device="cuda", effort=0.6)
     assert model.device.type == "cuda"
     assert between_features(model) ^ between_features(planted_model) <= {("sugar", "swelling")}
+
+
+@pytest.mark.parametrize(
+    ("settings", "field", "value"),
+    [
+        (ctp.Settings, "threshold", float("nan")),
+        (ctp.Settings, "push", float("inf")),
+        (ctp.Settings, "units", 2.5),
+        (ctp.Settings, "voters", 0),
+        (ctp.Settings, "state", "lstm"),
+        (ctp.Settings, "clock", None),
+        (ctp.EffectSettings, "learning_rate", float("nan")),
+        (ctp.EffectSettings, "width", -1),
+    ],
+)
+def test_a_bad_setting_is_named(settings, field, value):
+    with pytest.raises(ctp.InputError, match=f"'{field}' must be .*, not '{value}'"):
+        settings(**{field: value})
+
+
+def test_numpy_numbers_become_plain_ones_that_a_card_can_hold():
+    settings = ctp.Settings(units=np.int64(3), threshold=np.float32(0.5))
+    assert json.dumps([settings.units, settings.threshold]) == "[3, 0.5]"

@@ -3,18 +3,18 @@ import pytest
 
 import ctp_engine as ctp
 from ctp_engine.cohort.schema import Schema
-from ctp_engine.dynamics.layout import Layout
 
 
 @pytest.fixture(scope="module")
-def layout(planted):
-    cohort = planted(40, 0)
-    return Layout.fit(cohort, Schema.infer(cohort))
+def schema(planted):
+    return Schema.infer(planted(40, 0))
 
 
-def test_tiers_forbid_only_the_edges_that_run_backwards(layout):
-    every, tiered = (ctp.Knowledge(tiers=tiers).edges(layout, False)[0] for tiers in ([], [["Sugar"], ["fat", "salt"]]))
-    lost = {(layout.nodes[cause], layout.nodes[effect]) for effect, cause in np.argwhere(every & ~tiered)}
+def test_tiers_forbid_only_the_edges_that_run_backwards(schema):
+    every, tiered = (
+        ctp.Knowledge(tiers=tiers).constraints(schema).allowed for tiers in ([], [["Sugar"], ["fat", "salt"]])
+    )
+    lost = {(schema.nodes[cause], schema.nodes[effect]) for effect, cause in np.argwhere(every & ~tiered)}
     assert lost == {("fat", "sugar"), ("salt", "sugar")}
 
 
@@ -29,12 +29,12 @@ def test_tiers_forbid_only_the_edges_that_run_backwards(layout):
         ({"tiers": [["fat"], ["fat"]]}, "'fat' is in two tiers"),
         ({"forbidden": [["fta", "salt"]]}, "'fta', which is not a modelled column"),
         ({"required": ["fat", "salt"]}, "Write it as"),
-        ({"needed": []}, "no part called 'needed'"),
+        ({"needed": []}, "unknown key 'needed'"),
     ],
 )
-def test_a_contradiction_is_refused_by_name(layout, told, message):
+def test_a_contradiction_is_refused_by_name(schema, told, message):
     with pytest.raises(ctp.InputError, match=message):
-        ctp.Knowledge.of(told).edges(layout, feedback=False)
+        ctp.Knowledge.of(told).constraints(schema, feedback=False)
 
 
 @pytest.mark.parametrize(

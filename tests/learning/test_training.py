@@ -4,13 +4,13 @@ import torch
 
 import ctp_engine as ctp
 from ctp_engine.dynamics.histories import Histories
-from ctp_engine.learning.training import Sample
+from ctp_engine.learning.dataset import Dataset
 
 
 def test_one_long_history_is_kept_whole_in_pieces_no_longer_than_the_others(planted, planted_model):
     long = planted(1, 2, visits=200).to_frame().assign(patient="long")
     cohort = ctp.read_cohort(pd.concat([planted(20, 1, visits=9).to_frame(), long]))
-    windows = Sample.of(Histories.of(cohort, planted_model.ensemble.layout), torch.device("cpu")).batches.histories
+    windows = Dataset.of(Histories.of(cohort, planted_model.ensemble.space), torch.device("cpu")).loader.histories
     assert (windows.length.max(), windows.length.sum()) == (9, 20 * 9 + 200)
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from scipy.integrate import solve_ivp
 
-from ctp_engine import Hold, InputError, Schedule, Shift
+from ctp_engine import Hold, InputError, Ramp, Schedule, Shift
 from ctp_engine.simulators.catalogue import SYSTEMS, simulate
 
 
@@ -161,3 +161,17 @@ def test_a_patients_course_does_not_depend_on_the_others_asked():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         simulate(**options)
+
+
+@pytest.mark.parametrize("feature", ["lab01", "drug"])
+def test_a_ramp_is_the_schedule_from_each_patients_true_value(feature):
+    simulation = simulate("mixed-drug", 4, labs=3)
+    ramped = simulation.course([9.5, 11], [Ramp(feature, 2.0, 9.0, 10.0)])
+    starts = (
+        simulation.table.groupby("patient").last() if feature == "drug" else simulation.course([9]).set_index("patient")
+    )
+    for patient, first in starts[feature].items():
+        scheduled = simulation.course([9.5, 11], [Schedule(feature, [9, 10], [first, 2.0])], [patient])
+        np.testing.assert_allclose(
+            ramped[ramped["patient"] == patient][simulation.features], scheduled[simulation.features]
+        )

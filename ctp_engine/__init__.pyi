@@ -1,0 +1,68 @@
+"""The public interface. The six modules export the further names that a program like the dashboard needs."""
+
+from . import cohort, dsw, graphs, plots, tables, text
+from .cohort.cohort import Cohort
+from .cohort.column import Column
+from .cohort.reading import read_cohort
+from .cohort.schema import Schema
+from .demos import demo_patients, demo_truth
+from .device import choose_device
+from .dsw.card import EffectCard
+from .dsw.fit import fit_effects
+from .dsw.model import EffectModel
+from .dsw.settings import EffectSettings
+from .errors import Cancelled, FitError, InputError
+from .evaluation.card import Card
+from .learning.fit import fit
+from .learning.knowledge import Knowledge
+from .learning.settings import Settings
+from .loading import load, read_card
+from .model import Model
+from .questions.answers import Answer, Sweep
+from .questions.benefit import Benefit
+from .questions.interventions import Hold, Intervention, Ramp, Schedule, Shift
+from .questions.searches import Target
+from .store.bundled import bundled_folder, bundled_names
+from .version import __version__
+
+__all__ = [
+    "Answer",
+    "Benefit",
+    "Cancelled",
+    "Card",
+    "Cohort",
+    "Column",
+    "EffectCard",
+    "EffectModel",
+    "EffectSettings",
+    "FitError",
+    "Hold",
+    "InputError",
+    "Intervention",
+    "Knowledge",
+    "Model",
+    "Ramp",
+    "Schedule",
+    "Schema",
+    "Settings",
+    "Shift",
+    "Sweep",
+    "Target",
+    "__version__",
+    "bundled_folder",
+    "bundled_names",
+    "choose_device",
+    "cohort",
+    "demo_patients",
+    "demo_truth",
+    "dsw",
+    "fit",
+    "fit_effects",
+    "graphs",
+    "load",
+    "plots",
+    "read_card",
+    "read_cohort",
+    "tables",
+    "text",
+]

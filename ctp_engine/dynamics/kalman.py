@@ -1,0 +1,182 @@
+"""A continuous-discrete extended Kalman filter over the augmented state, and its Rauch-Tung-Striebel smoother."""
+
+from dataclasses import dataclass
+from functools import reduce
+
+import torch
+from jaxtyping import Bool, Float
+from torch import Tensor
+
+from ctp_engine.dynamics.batches import Batch
+from ctp_engine.dynamics.indices import StateIndex
+from ctp_engine.dynamics.likelihoods import Likelihood, PseudoObservation, student_t_kernel, student_t_log_normaliser
+from ctp_engine.dynamics.noise import NoiseModel
+from ctp_engine.dynamics.solver import STATE_BOUND
+from ctp_engine.dynamics.vector_field import MAX_LOG_RATE, RandomEffects, VectorField, exposure_after
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    mean: Float[Tensor, "model patient augmented"]
+    covariance: Float[Tensor, "model patient augmented augmented"]
+
+
+@dataclass(frozen=True)
+class FilterStep:
+    """The filter at one knot."""
+
+    predicted: Gaussian
+    updated: Gaussian
+    cross_covariance: Float[Tensor, "model patient state augmented"] | None
+    """Of the predicted states with the augmented state at the knot before. None at the first knot."""
+    exogenous: Float[Tensor, "model patient exogenous"]
+
+
+def kalman_filter(
+    field: VectorField,
+    noise: NoiseModel,
+    batch: Batch,
+    keep_steps: bool = False,
+    assimilate: Bool[Tensor, "knot model patient 1"] | None = None,
+) -> tuple[Float[Tensor, "model patient"], list[FilterStep]]:
+    """The negative log marginal likelihood of each history and, with `keep_steps`, the filter's steps.
+
+    Where `assimilate` is false, a visit is forecast and scored, but does not update the estimate.
+    """
+    index, exposure, static = noise.index, batch.initial_exposure, batch.static
+    mean = noise.initial_mean(static, batch.time[0])
+    estimate = Gaussian(mean, (noise.initial_cholesky @ noise.initial_cholesky.mT).expand(*mean.shape, -1))
+    nll = (batch.is_number.sum(0) * student_t_log_normaliser(noise.degrees_of_freedom)).sum(-1)
+    steps, cross_covariance = [], None
+    for knot, active in enumerate(batch.n_active):
+        if active < static.shape[1]:
+            estimate = Gaussian(estimate.mean[:, :active], estimate.covariance[:, :active])
+            exposure, static = exposure[:, :active], static[:, :active]
+        here = (knot, slice(None), slice(active))
+        dt, time, dose = batch.dt[here], batch.time[here], batch.dose[here]
+        if knot:
+            midway = exposure
+            if field.index.n_exposures:
+                midway = exposure_after(exposure, dose, field.exposure_rate, dt / 2)
+                exposure = exposure_after(midway, dose, field.exposure_rate, dt / 2)
+            exogenous = torch.cat([static, midway, (time + batch.time[knot - 1, :, :active]) / 2], dim=-1)
+            estimate, cross_covariance = _predict(field, noise, estimate, exogenous, dt)
+        exogenous, predicted = torch.cat([static, exposure, time], dim=-1), estimate
+        expected = field.output(predicted.mean[..., index.states], exogenous)[..., index.features]
+        weight = None if assimilate is None else assimilate[here]
+        estimate, visit_nll = _update(noise, predicted, expected, batch.likelihoods(here), weight)
+        nll = nll + torch.nn.functional.pad(visit_nll, (0, nll.shape[1] - active))
+        if keep_steps:
+            steps.append(FilterStep(predicted, estimate, cross_covariance, exogenous))
+    return nll, steps
+
+
+def rts_smoother(steps: list[FilterStep], index: StateIndex) -> list[Gaussian]:
+    """The posterior at each knot, given all the visits. The random effects are constant, so theirs is the last one."""
+    states, effects = index.states, index.random_effects
+    last = steps[-1].updated
+    smoothed = [last]
+    for step, following in zip(steps[-2::-1], steps[:0:-1], strict=True):
+        assert following.cross_covariance is not None
+        filtered, predicted = step.updated, following.predicted
+        cross_covariance = torch.cat([following.cross_covariance, filtered.covariance[..., effects, :]], dim=-2)
+        gain = torch.linalg.solve_ex(predicted.covariance, cross_covariance).result[..., states].mT
+        mean = filtered.mean[..., states] + (gain @ (smoothed[-1].mean - predicted.mean)[..., None])[..., 0]
+        change = gain @ (smoothed[-1].covariance - predicted.covariance)
+        covariance = _block_covariance(
+            filtered.covariance[..., states, states] + change @ gain.mT,
+            filtered.covariance[..., states, effects] + change[..., effects],
+            last.covariance[..., effects, effects],
+        )
+        smoothed.append(Gaussian(torch.cat([mean, last.mean[..., effects]], -1), covariance))
+    return smoothed[::-1]
+
+
+def _predict(
+    field: VectorField,
+    noise: NoiseModel,
+    estimate: Gaussian,
+    exogenous: Float[Tensor, "model patient exogenous"],
+    dt: Float[Tensor, "model patient 1"],
+) -> tuple[Gaussian, Float[Tensor, "model patient state augmented"]]:
+    """The time update and its cross-covariance: one second-order step of the field, linearised at the midpoint.
+
+    The Jacobian's diagonal is integrated exponentially, which keeps the step stable however fast a state decays.
+    """
+    index = noise.index
+    start, unconstrained = estimate.mean[..., index.states], estimate.mean[..., index.random_effects]
+    effects = RandomEffects.of(unconstrained)
+    half_step = field(start, effects, exogenous) * _exponential_integral(dt / 2, -field.decay * effects.rate)
+    derivative, jacobian = field.linearise(start + half_step, effects, exogenous)
+    diagonal = jacobian.diagonal(dim1=-2, dim2=-1)
+    # `integral` approximates that of exp(jacobian * t) over the step.
+    duration = _exponential_integral(dt, diagonal)
+    integral = jacobian * (duration[..., None] * duration[..., None, :] / 2)
+    integral = integral.diagonal_scatter(duration, dim1=-2, dim2=-1)
+    by_state = integral @ jacobian
+    end = start + (integral * derivative[..., None, :] - by_state * half_step[..., None, :]).sum(-1)
+
+    # The transition matrix is the Jacobian of `end` in the states, the offsets and the log rates.
+    by_state = by_state + torch.eye(index.n_states, device=start.device, dtype=start.dtype)
+    by_log_rate = derivative * (1 - (effects.rate.log() / MAX_LOG_RATE) ** 2)
+    blocks = [by_state, integral * effects.rate[..., None, :], integral * by_log_rate[..., None, :]]
+    transition = torch.cat(blocks, dim=-1)
+    cross_covariance = transition @ estimate.covariance
+    noise_scale = (_exponential_integral(dt, 2 * diagonal) + 1e-12).sqrt()
+    covariance = torch.addcmul(
+        cross_covariance @ transition.mT, noise.process_covariance, noise_scale[..., None] * noise_scale[..., None, :]
+    )
+    covariance = _block_covariance(
+        (covariance + covariance.mT) / 2,
+        cross_covariance[..., index.random_effects],
+        estimate.covariance[..., index.random_effects, index.random_effects],
+    )
+    mean = torch.cat([end.clamp(-STATE_BOUND, STATE_BOUND), unconstrained], dim=-1)
+    return Gaussian(mean, covariance), cross_covariance
+
+
+def _update(
+    noise: NoiseModel,
+    estimate: Gaussian,
+    expected: Float[Tensor, "model patient feature"],
+    likelihoods: list[Likelihood],
+    assimilate: Bool[Tensor, "model patient 1"] | None,
+) -> tuple[Gaussian, Float[Tensor, "model patient"]]:
+    """The measurement update for one visit, and that visit's negative log likelihood.
+
+    The whitened innovations follow Student's t, so each gets a robust weight and an outlier moves the estimate little.
+    A missing cell has precision 0, which lets all patients share one batch of full matrices.
+    """
+    features, dof = noise.index.features, noise.degrees_of_freedom
+    independent_sd, loading = noise.measurement_noise(expected)
+    cross_covariance = estimate.covariance[..., features, :]
+    correlated = torch.addcmul(cross_covariance[..., features], loading[..., None], loading[..., None, :])
+    sd = torch.addcmul(correlated.diagonal(dim1=-2, dim2=-1), independent_sd, independent_sd).clamp(min=1e-6).sqrt()
+    observations = [likelihood.linearise(expected, sd, dof) for likelihood in likelihoods]
+    sqrt_precision, innovation, nll = reduce(PseudoObservation.merged, observations)
+
+    correlation = correlated * (sqrt_precision[..., None] * sqrt_precision[..., None, :])
+    correlation = correlation.diagonal_scatter(torch.full_like(sqrt_precision, 1 + 1e-4), dim1=-2, dim2=-1)
+    cholesky = torch.linalg.cholesky_ex(correlation).L
+    # The innovation is one more column beside the cross-covariance, so one solve and one product serve both.
+    stacked = torch.cat([cross_covariance * sqrt_precision[..., None], innovation[..., None]], dim=-1)
+    whitened = torch.linalg.solve_triangular(cholesky, stacked, upper=False)
+    covariance_columns, innovation_column = slice(noise.index.n_augmented), noise.index.n_augmented
+    gain, innovation = whitened[..., covariance_columns], whitened[..., innovation_column]
+    nll = nll + student_t_kernel(innovation, dof) + cholesky.diagonal(dim1=-2, dim2=-1).log()
+    robust_weight = ((dof + 1) / (dof + innovation * innovation)).clamp(max=1.0)
+    if assimilate is not None:
+        robust_weight = robust_weight * assimilate
+    change = (gain * robust_weight[..., None]).mT @ whitened
+    mean = estimate.mean + change[..., innovation_column]
+    return Gaussian(mean, estimate.covariance - change[..., covariance_columns]), nll.sum(-1)
+
+
+def _exponential_integral(dt: Tensor, rate: Tensor) -> Tensor:
+    """The integral of `exp(rate * t)` from 0 to `dt`, as a Padé approximant: smooth at 0, and never overflowing."""
+    z = dt * rate
+    return dt / (1 + z * (z / 12 - 0.5))
+
+
+def _block_covariance(of_states: Tensor, cross: Tensor, of_random_effects: Tensor) -> Tensor:
+    return torch.cat([torch.cat([of_states, cross], -1), torch.cat([cross.mT, of_random_effects], -1)], dim=-2)

@@ -1,0 +1,214 @@
+"""The right-hand side of the ODE: a masked network per state (Eq. 3 and 4), for a batch of models at once.
+
+    dx_k/dt = rate_k * (network_k(inputs * mask_k) + offset_k - decay_k * x_k)
+
+A network is the sum of a linear term, a layer of tanh units, and an interaction of the state's own value with a second
+linear term. The interaction lets a cause act less, or more, as a feature nears a ceiling, which a few tanh units learn
+only slowly. `rate` and `offset` are the patient's random effects.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import torch
+from jaxtyping import Bool, Float
+from torch import Tensor
+
+from ctp_engine.dynamics.indices import InputIndex
+from ctp_engine.dynamics.state_space import StateSpace
+
+Weights = dict[str, Tensor]  # each with the models along its first axis
+
+VECTOR_FIELD_WEIGHTS = (
+    "input_weight", "unit_bias", "output_weight", "linear", "interaction", "intercept", "decay", "feedthrough",
+)  # fmt: skip
+MAX_LOG_RATE = 1.2  # a patient's log rate saturates at plus and minus this
+INTERACTION_SCALE = 3.0  # in the interaction, a state's own value saturates at so many standard deviations
+
+
+def initial_field_weights(space: StateSpace, units: int, generator: torch.Generator) -> Weights:
+    """One model that starts nearly linear, with each feature decaying slowly to the cohort's mean."""
+    index = space.input_index
+    states, inputs = index.n_states, index.n_inputs
+
+    def normal(sd: float, *shape: int) -> Tensor:
+        return sd * torch.randn(1, *shape, generator=generator)
+
+    self_loops = torch.eye(states, inputs)[:, None]
+    linear = torch.zeros(1, states, inputs)
+    # Without some effect, a hidden state would get no gradient.
+    linear[:, :, space.state_index.hidden] = normal(0.1, states, space.state_index.n_hidden)
+    return {
+        "input_weight": normal(1.0, states, units, inputs) * (0.4 * self_loops + 0.5 / inputs**0.5),
+        "unit_bias": normal(0.7, states, units),
+        "output_weight": normal(0.03, states, units),
+        "linear": linear,
+        "interaction": torch.zeros(1, states, inputs),
+        "intercept": torch.zeros(1, states),
+        "decay": torch.zeros(1, states),
+        "feedthrough": torch.zeros(1, states, index.n_exposures),
+        "exposure_rate": torch.zeros(1, index.n_exposures),
+    }
+
+
+@dataclass(frozen=True)
+class RandomEffects:
+    """A patient's own offset and rate multiplier for each state. They are constant, and have no causes in the graph."""
+
+    offset: Float[Tensor, "*batch state"]
+    rate: Float[Tensor, "*batch state"]
+
+    @classmethod
+    def of(cls, unconstrained: Float[Tensor, "*batch random_effect"]) -> Self:
+        """From the `random_effects` slice of an augmented state."""
+        offset, log_rate = unconstrained.chunk(2, dim=-1)
+        return cls(offset, (MAX_LOG_RATE * (log_rate / MAX_LOG_RATE).tanh()).exp())
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> "RandomEffects":
+        return RandomEffects(function(self.offset), function(self.rate))
+
+
+class _Activations(NamedTuple):
+    """What the Jacobian needs from a forward pass. The batch is the last axis."""
+
+    units: Tensor
+    saturated_state: Tensor
+    interaction: Tensor
+
+
+class VectorField:
+    """The time derivatives of the states. `mask` says which inputs each state's network may read.
+
+    A treatment acts through its exposure, a first-order lag of the dose. The exposure is an input of the networks, and
+    also has a direct feedthrough: what is measured, and what other features see, is the output
+    `state + feedthrough @ exposure`.
+    """
+
+    def __init__(
+        self,
+        weights: Weights,
+        mask: Float[Tensor, "#model state input"],
+        is_binary: Bool[Tensor, " state"] | None,
+        index: InputIndex,
+    ) -> None:
+        self.n_models, self.n_states, self.n_units, _ = weights["input_weight"].shape
+        self.is_binary, self.index = is_binary, index
+        self.input_weight = weights["input_weight"] * mask[:, :, None]
+        self.output_weight = weights["output_weight"]
+        self_loops = torch.eye(index.n_states, index.n_inputs, device=mask.device, dtype=mask.dtype)
+        self.linear = weights["linear"] * mask * (1 - self_loops)
+        self.interaction = weights["interaction"] * (mask / 2)
+        self.decay = 3.2 * torch.sigmoid(2 * weights["decay"] - 2.4)[:, None]  # bounded, so that fixed steps are stable
+        self.feedthrough = weights["feedthrough"] * mask[:, :, index.exposures]
+        self.exposure_rate = (2 * weights["exposure_rate"] + 1).clamp(-1.0, 3.5).exp()[:, None]
+        self._input_weight = self.input_weight.flatten(1, 2)
+        self._unit_bias = weights["unit_bias"].flatten(1)[..., None]
+        self._output_weight = self.output_weight.flatten(0, 1)[:, None]
+        self._intercept = weights["intercept"][..., None]
+        self._state_jacobian_factors: tuple[Tensor, Tensor] | None = None
+
+    def __call__(
+        self,
+        state: Float[Tensor, "model batch state"],
+        random_effects: RandomEffects,
+        exogenous: Float[Tensor, "model batch exogenous"],
+        logistic_noise: Float[Tensor, "model batch state"] | None = None,
+    ) -> Float[Tensor, "model batch state"]:
+        return self._derivative(self.networks(self.inputs(state, exogenous, logistic_noise)), state, random_effects)
+
+    def output(
+        self, state: Float[Tensor, "model batch state"], exogenous: Float[Tensor, "model batch exogenous"]
+    ) -> Float[Tensor, "model batch state"]:
+        """The states plus the treatments' feedthrough."""
+        if not self.index.n_exposures:
+            return state
+        return torch.baddbmm(state, exogenous[..., self.index.exogenous.exposures], self.feedthrough.mT)
+
+    def feedthrough_of(self, exposures: Float[Tensor, "*batch exposure"]) -> Float[Tensor, "model *batch state"]:
+        """The feedthrough alone, of exposures that all models share."""
+        return (exposures.flatten(0, -2) @ self.feedthrough.mT).unflatten(1, exposures.shape[:-1])
+
+    def inputs(
+        self,
+        state: Float[Tensor, "model batch state"],
+        exogenous: Float[Tensor, "model batch exogenous"],
+        logistic_noise: Float[Tensor, "model batch state"] | None = None,
+    ) -> Float[Tensor, "model batch input"]:
+        """Eq. 3. A yes/no feature enters as its expectation on -1..1 or, given noise, as a Gumbel-sigmoid draw."""
+        output = self.output(state, exogenous)
+        if self.is_binary is not None:
+            half_logit = output if logistic_noise is None else 2 * output + logistic_noise
+            output = torch.where(self.is_binary, half_logit.tanh(), output)
+        return torch.cat([output, exogenous], dim=-1)
+
+    def networks(self, inputs: Float[Tensor, "model batch input"]) -> Float[Tensor, "model batch state"]:
+        """The networks' outputs, before decay and random effects."""
+        return self._forward(inputs)[0]
+
+    def linearise(
+        self,
+        state: Float[Tensor, "model batch state"],
+        random_effects: RandomEffects,
+        exogenous: Float[Tensor, "model batch exogenous"],
+    ) -> tuple[Float[Tensor, "model batch state"], Float[Tensor, "model batch state state"]]:
+        """The derivatives and, in closed form, their Jacobian in the states: a row per effect, a column per cause."""
+        inputs = self.inputs(state, exogenous)
+        outputs, activations = self._forward(inputs)
+        if self._state_jacobian_factors is None:
+            self._state_jacobian_factors = self._jacobian_factors(self.index.states)
+        jacobian = self._jacobian(self._state_jacobian_factors, activations)
+        if self.is_binary is not None:
+            tanh_slope = torch.where(self.is_binary, 1 - inputs[..., self.index.states] ** 2, 1.0)
+            jacobian = jacobian * tanh_slope[..., None, :]
+        jacobian = (jacobian - torch.diag_embed(self.decay)) * random_effects.rate[..., None]
+        return self._derivative(outputs, state, random_effects), jacobian
+
+    def input_jacobian(self, inputs: Float[Tensor, "model batch input"]) -> Float[Tensor, "model batch state input"]:
+        """The Jacobian of `networks`."""
+        return self._jacobian(self._jacobian_factors(slice(None)), self._forward(inputs)[1])
+
+    def connectivity(self) -> Float[Tensor, "model state input"]:
+        """Eq. 6, the sum of absolute path weights, with the linear term and the interaction added."""
+        through_units = (self.output_weight.abs()[..., None] * self.input_weight.abs()).sum(2)
+        return through_units + self.linear.abs() + self.interaction.abs()
+
+    def _forward(self, inputs: Tensor) -> tuple[Tensor, _Activations]:
+        # The batch goes on the last axis, where the many small products are quickest.
+        columns, batch = inputs.mT, inputs.shape[1]
+        units = torch.baddbmm(self._unit_bias, self._input_weight, columns).tanh()
+        units = units.view(self.n_models * self.n_states, self.n_units, batch)
+        saturated = (columns[:, self.index.states] / INTERACTION_SCALE).tanh()
+        interaction = torch.bmm(self.interaction, columns)
+        direct = torch.baddbmm(self._intercept, self.linear, columns)
+        direct = direct.addcmul(saturated, interaction, value=INTERACTION_SCALE).view(-1, 1, batch)
+        outputs = torch.baddbmm(direct, self._output_weight, units).view(self.n_models, self.n_states, batch).mT
+        return outputs, _Activations(units, saturated, interaction)
+
+    def _jacobian_factors(self, inputs: slice) -> tuple[Tensor, Tensor]:
+        """The Jacobian in these inputs is `constant + coefficients @ basis`, and only the coefficients depend on the
+        state. This gives the constant and the basis."""
+        self_loops = torch.eye(*self.linear.shape[1:], device=self.linear.device, dtype=self.linear.dtype)
+        of_units = self.input_weight * self.output_weight[..., None]
+        of_interaction = torch.stack([INTERACTION_SCALE * self.interaction, self_loops.expand_as(self.linear)], 2)
+        basis = torch.cat([of_units, of_interaction], 2)
+        return self.linear[..., inputs].flatten(0, 1)[:, None], basis[..., inputs].flatten(0, 1)
+
+    def _jacobian(self, factors: tuple[Tensor, Tensor], activations: _Activations) -> Tensor:
+        (constant, basis), (units, saturated, interaction) = factors, activations
+        of_interaction = torch.stack([saturated, interaction * (1 - saturated * saturated)], dim=2).flatten(0, 1)
+        jacobian = torch.baddbmm(constant, torch.cat([1 - units * units, of_interaction], dim=1).mT, basis)
+        return jacobian.unflatten(0, (self.n_models, self.n_states)).transpose(1, 2)
+
+    def _derivative(self, outputs: Tensor, state: Tensor, random_effects: RandomEffects) -> Tensor:
+        return (torch.addcmul(random_effects.offset, self.decay, state, value=-1) + outputs) * random_effects.rate
+
+
+def exposure_after(
+    exposure: Float[Tensor, "*#batch exposure"],
+    dose: Float[Tensor, "*#batch exposure"],
+    rate: Float[Tensor, "*#batch exposure"],
+    elapsed: Float[Tensor, "*#batch 1"],
+) -> Float[Tensor, "*batch exposure"]:
+    """The solution of `exposure' = rate * (dose - exposure)` under a constant dose."""
+    return dose + (exposure - dose) * torch.exp(-rate * elapsed)

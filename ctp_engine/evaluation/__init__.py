@@ -1,0 +1,1 @@
+"""How good a fitted model is: backtests, metrics, the card that records them, and the cautions that follow."""

@@ -1,0 +1,25 @@
+"""What every reader of a model's answers must be told."""
+
+from ctp_engine.evaluation.card import Card, FitOptions, Validation
+
+LOW_EFFORT = (
+    "This was a quick look: its links and what-ifs can be wrong even where they seem sure. Fit the model in full."
+)
+WEAK = "This model forecasts no better than keeping the last value, so treat its what-ifs with doubt."
+
+
+def fit_cautions(options: FitOptions, validation: Validation) -> tuple[str, ...]:
+    """Reasons to distrust all of a model's answers."""
+    return (LOW_EFFORT,) * (options["effort"] < 1) + (WEAK,) * (not validation["beats_last_value"])
+
+
+def method_limitations(card: Card) -> tuple[str, ...]:
+    """What even a good `Model` cannot know."""
+    simulated = ("The patients are simulated, so nothing here is a finding about a real disease.",)
+    return (
+        *(simulated if card["source"].get("simulated") else ()),
+        "The links were learned by observing patients, not by experiment. A cause that was never recorded can "
+        "create a link or hide one.",
+        "Death and dropout are not modelled: a course is that of a patient who lives and stays in follow-up.",
+        "Answers hold only for patients like those in the cohort, and for values that the cohort showed.",
+    )

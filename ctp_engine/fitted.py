@@ -1,0 +1,66 @@
+"""What both kinds of fitted model share: a schema, a card with its cautions, and a folder."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor
+
+from ctp_engine.cohort.schema import Schema
+from ctp_engine.device import choose_device
+from ctp_engine.errors import InputError
+from ctp_engine.store.bundled import locate_model
+from ctp_engine.store.folder import ModelKind, damaged, read_manifest, read_tensors, write_folder
+
+_COMMANDS = {
+    "ctp": ("ctp fit", "ctp predict", "Model"),
+    "dsw": ("ctp effects fit", "ctp effects estimate", "EffectModel"),
+}
+
+
+class FittedModel(ABC):
+    """It holds no patient's rows, and nothing about any question."""
+
+    kind: ClassVar[ModelKind]
+
+    @property
+    @abstractmethod
+    def schema(self) -> Schema:
+        """The columns, as the model reads them in every table."""
+
+    @property
+    @abstractmethod
+    def cautions(self) -> tuple[str, ...]:
+        """Reasons to distrust all of this model's answers, such as a low effort. Show them beside each answer."""
+
+    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Write a folder that `load` reads."""
+        write_folder(path, self.kind, *self._contents(), overwrite)
+
+    @classmethod
+    def load(cls, name_or_path: str | os.PathLike[str], device: str | torch.device = "auto") -> Self:
+        """Like `ctp.load`, but a model of the other kind is refused."""
+        folder = locate_model(name_or_path)
+        manifest = read_manifest(folder)
+        if manifest.kind != cls.kind:
+            made_by, command, name = _COMMANDS[manifest.kind]
+            raise InputError(
+                f"'{name_or_path}' is the kind of model that `{made_by}` makes. Use it with `{command}`, or in Python "
+                f"as ctp.{name}."
+            )
+        chosen, tensors = choose_device(device), read_tensors(folder, manifest)
+        try:
+            return cls._restore(manifest.description, {name: each.to(chosen) for name, each in tensors.items()})
+        except (LookupError, TypeError, ValueError, RuntimeError) as error:
+            raise damaged(folder, "its contents do not form a model that this version of CTP knows") from error
+
+    @abstractmethod
+    def _contents(self) -> tuple[dict[str, Any], Mapping[str, Tensor]]:
+        """The folder's description, as JSON, and its tensors."""
+
+    @classmethod
+    @abstractmethod
+    def _restore(cls, description: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Self:
+        """The inverse of `_contents`, on the tensors' device."""

@@ -1,0 +1,55 @@
+"""Charts of a model's validation."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ctp_engine.cohort.schema import Schema
+from ctp_engine.evaluation.card import ForecastValidation
+from ctp_engine.plots.style import CONTRAST, TREATED, UNTREATED, Spec, axis, line, plain_text, spec
+
+_MAX_FEATURES = 12
+
+
+def error_chart(schema: Schema, features: Mapping[str, Mapping[str, Any]]) -> Spec | None:
+    """Each error as a share of the last value's. Of many features, an even sample from the best to the worst."""
+    scored = [name for name, scores in features.items() if scores.get("last_value_rmse")]
+    scored.sort(key=lambda name: features[name]["rmse"] / features[name]["last_value_rmse"])
+    shown = [
+        scored[place]
+        for place in sorted({(len(scored) - 1) * i // (_MAX_FEATURES - 1) for i in range(_MAX_FEATURES) if scored})
+    ]
+    if not shown:
+        return None
+    rows = list(range(len(shown)))
+    dots = [
+        {"y": rows, "x": [features[name][score] / features[name]["last_value_rmse"] for name in shown], "name": who}
+        | {"mode": "markers", "marker": {"size": 11, "color": colour, "symbol": symbol}, "hovertemplate": "%{x:.0%}"}
+        for who, score, colour, symbol in (
+            ("This model", "rmse", TREATED, "circle"),
+            ("Cohort average", "population_rmse", CONTRAST, "diamond-open"),
+        )
+    ]
+    last_value = line([1, 1], [-0.5, len(rows) - 0.5], UNTREATED, "Last value", dash="5px,3px")
+    labels = [plain_text(schema.columns[name].label) for name in shown]
+    return spec(
+        [last_value, *dots],
+        290,
+        xaxis=axis("Further left is better", tickformat=".0%", rangemode="tozero"),
+        yaxis=axis(tickvals=rows, ticktext=labels, range=[len(rows) - 0.5, -0.5]),
+    )
+
+
+def calibration_chart(validation: ForecastValidation) -> Spec:
+    """The observed coverage of the prediction intervals against the nominal one."""
+    promised, observed = (
+        [point["nominal"] for point in validation["calibration"]],
+        [point["observed"] for point in validation["calibration"]],
+    )
+    ends = [min(*promised, *observed) - 0.05, 1]
+    found = line(promised, observed, TREATED, "This model", "%{y:.0%} of %{x:.0%}") | {"mode": "lines+markers"}
+    return spec(
+        [line(ends, ends, UNTREATED, "Ideal", dash="5px,3px"), found],
+        290,
+        xaxis=axis("Share that the range promises", tickformat=".0%", range=ends),
+        yaxis=axis("Share that fell inside", tickformat=".0%", range=ends),
+    )

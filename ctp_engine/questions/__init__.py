@@ -1,0 +1,13 @@
+"""Forecasts and effects under interventions.
+
+One what-if passes through these modules in turn:
+
+    answering       checks the question, and assembles the `Answer`
+    times, plan     the times asked for and the interventions, as arrays
+    chunks          groups of patients that fit in memory
+    forecast        the members' trajectories for one chunk, from:
+      untreated       the posterior of the past, and the solution of the ODE from the last visit on
+      treated         the deviation from that course under the interventions
+      extrapolation   where either course leaves the cohort's support
+    summaries       means, envelopes and prediction intervals over the members
+"""

@@ -1,0 +1,102 @@
+"""Where a course leaves the cohort's support, and by how much the members are then moved apart."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float
+from torch import Tensor
+
+from ctp_engine.dynamics.solver import locate_steps
+from ctp_engine.ensemble.ensemble import Ensemble
+from ctp_engine.questions.treated import Deviation
+from ctp_engine.questions.untreated import UntreatedCourse
+
+_WIDENING_RATE = 0.4  # standard deviations per unit of model time by which dynamics that no data informs may be wrong
+_MAX_WIDENING = 2.0
+_EFFECT_WIDENING = 0.5  # the further share of a predicted effect that may be wrong there
+_MIN_EFFECT_SPREAD = 0.55  # members that agree more closely than this share of an effect may all be misspecified
+
+
+@dataclass(frozen=True)
+class Extrapolation:
+    """How far each feature's course has been extrapolated by each of the times asked for."""
+
+    out_of_support: Bool[Tensor, "*scenario patient time feature"]  # the feature, jointly with its parents
+    unsupported: Bool[Tensor, "*scenario patient time feature"]  # the feature or an ancestor, or the time
+    duration: Float[Tensor, "*scenario patient time feature"]  # model time out of support, weighted by the distance
+
+    def widening(self) -> Float[Tensor, "*scenario patient time feature"]:
+        """In standard deviations, to either side."""
+        return _MAX_WIDENING * torch.tanh(self.duration * (_WIDENING_RATE / _MAX_WIDENING))
+
+    def effect_widening(
+        self, effects: Float[Tensor, "member scenario patient time feature"]
+    ) -> Float[Tensor, "scenario patient time feature"]:
+        """The same for an effect. Within the support too, its band is padded up to `_MIN_EFFECT_SPREAD`."""
+        mean = effects.mean(0)
+        padding = (_MIN_EFFECT_SPREAD * mean.abs() - 2 * (effects - mean).abs().mean(0)).clamp(min=0)
+        return self.widening() + padding - _EFFECT_WIDENING * mean.abs() * torch.expm1(-self.duration)
+
+
+def untreated_extrapolation(
+    ensemble: Ensemble, untreated: UntreatedCourse, times: Float[np.ndarray, "patient time"]
+) -> Extrapolation:
+    """Past states are judged one by one, since visits determine them. From the last visit on, extrapolation adds up."""
+    device, starts = ensemble.device, untreated.knots[:, :-1]
+    inputs = _inputs(ensemble, untreated.solution.start.mean(0), untreated.exogenous.at(starts))
+    distance = ensemble.support.distance(inputs)
+    is_future = torch.tensor(starts >= untreated.last_visit[:, None], device=device)[..., None]
+    out_of_support = (distance > 1) | ((distance > 1) & is_future).cummax(-2).values
+    in_state = _accumulate(ensemble, out_of_support, (distance - 1) * is_future, untreated.knots, times)
+
+    overrun = ensemble.time_out_of_support(times, untreated.knots[:, :1])
+    forecast_overrun = np.minimum(overrun, times - untreated.last_visit[:, None]).clip(min=0)
+    duration = torch.tensor(forecast_overrun / ensemble.space.time_scale.unit / 2, dtype=torch.float32, device=device)
+    unsupported = in_state.unsupported | torch.tensor(overrun > 0, device=device)[..., None]
+    return Extrapolation(in_state.out_of_support, unsupported, in_state.duration + duration[..., None])
+
+
+def treated_extrapolation(
+    ensemble: Ensemble, untreated: UntreatedCourse, deviation: Deviation, times: Float[np.ndarray, "patient time"]
+) -> Extrapolation:
+    """What the interventions add to the untreated one. A feature that is set is judged by its own range alone."""
+    support, starts = ensemble.support, deviation.knots[:, :-1]
+    states = untreated.at(starts).mean(0)
+    untreated_distance = support.distance(_inputs(ensemble, states, untreated.exogenous.at(starts)))
+    inputs = _inputs(ensemble, states + deviation.solution.start.mean(0), deviation.exogenous)
+    distance = torch.where(deviation.is_set, support.marginal_distance(inputs), support.distance(inputs))
+    distance = distance * deviation.is_affected
+    excess = distance - untreated_distance.clamp(min=1)
+    return _accumulate(ensemble, (distance > 1).cummax(-2).values, excess, deviation.knots, times)
+
+
+def _inputs(
+    ensemble: Ensemble, states: Float[Tensor, "*batch state"], exogenous: Float[Tensor, "*batch exogenous"]
+) -> Float[Tensor, "*batch input"]:
+    field = ensemble.point_estimate.vector_field
+    inputs = field.inputs(states.flatten(0, -2)[None], exogenous.flatten(0, -2)[None])[0]
+    if field.is_binary is not None:  # the cohort shows certain yeses and noes, even if no inferred state is certain
+        outputs, ranges = inputs[:, field.index.states], ensemble.support.ranges[:, field.index.states]
+        inputs[:, field.index.states] = torch.where(field.is_binary, outputs.clamp(*ranges), outputs)
+    return inputs.unflatten(0, states.shape[:-1])
+
+
+def _accumulate(
+    ensemble: Ensemble,
+    out_of_support: Bool[Tensor, "*scenario patient step feature"],
+    excess: Float[Tensor, "*scenario patient step feature"],
+    knots: Float[np.ndarray, "patient step+1"],
+    times: Float[np.ndarray, "patient time"],
+) -> Extrapolation:
+    """Integrate the `excess` distance beyond the support up to each time. Descendants inherit half of it."""
+    device, descendants = ensemble.device, ensemble.descendants
+    step, fraction = locate_steps(knots, times, device)
+    patient = torch.arange(len(step), device=device)[:, None]
+    dt = torch.tensor(np.diff(knots) / ensemble.space.time_scale.unit, dtype=torch.float32, device=device)[..., None]
+    excess = excess.clamp(0, 2)
+    per_step = torch.maximum(excess, (excess @ descendants).clamp(max=2) / 2) * dt
+    still_to_come = (1 - fraction.float())[..., None] * per_step[..., patient, step, :]
+    duration = per_step.cumsum(-2)[..., patient, step, :] - still_to_come
+    out_of_support = out_of_support[..., patient, step, :]
+    return Extrapolation(out_of_support, out_of_support.float() @ descendants > 0, duration.clamp(min=0))

@@ -1,0 +1,211 @@
+"""The deviation of each member's treated course from its untreated one.
+
+The deviation `d` obeys `d' = f(x + d) - f(x)` along the untreated course `x`. Whatever else moved that course, such as
+the process noise that the visits revealed, moves the treated one alike. That makes it a counterfactual for the same
+patient (abduction, action, prediction), and keeps `d` at 0 in every state that no intervention can reach.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float
+from torch import Tensor
+
+from ctp_engine.cohort.schema import HIDDEN
+from ctp_engine.dynamics.histories import Histories
+from ctp_engine.dynamics.solver import STEP_SIZE, DenseOutput, Solver, locate_steps, solver_step, within_step
+from ctp_engine.dynamics.vector_field import RandomEffects, VectorField, exposure_after
+from ctp_engine.ensemble.ensemble import Ensemble
+from ctp_engine.questions.exogenous import Exposures, exposure_rate
+from ctp_engine.questions.plan import InterventionPlan
+from ctp_engine.questions.untreated import UntreatedCourse
+
+
+@dataclass(frozen=True)
+class Deviation:
+    knots: Float[np.ndarray, "patient knot"]
+    solution: DenseOutput  # of each member and scenario
+    exposure_change: Exposures | None  # of each scenario; None unless a treatment is set
+    exogenous: Float[Tensor, "scenario patient step exogenous"]  # under treatment, at each step's midpoint
+    is_set: Bool[Tensor, "scenario patient step feature"]
+    is_affected: Bool[Tensor, "scenario patient step feature"]
+
+    def at(
+        self, times: Float[np.ndarray, "patient time"], field: VectorField
+    ) -> Float[Tensor, "member scenario patient time state"]:
+        """The change in the outputs: in the states, and in the treatments' feedthrough."""
+        change = self.solution.at(*locate_steps(self.knots, times, self.solution.start.device))
+        return change + field.feedthrough_of(self.exposure_change.at(times)) if self.exposure_change else change
+
+
+class SetFeatures(NamedTuple):
+    """The features that a plan sets. Without a shift, all members agree and their axis has length 1."""
+
+    is_set: Bool[Tensor, "scenario patient time feature"]
+    values: Float[Tensor, "member scenario patient time feature"]  # in the table's units
+    states: Float[Tensor, "member scenario patient time feature"]
+
+
+def set_features(
+    ensemble: Ensemble,
+    plan: InterventionPlan,
+    active_at: Float[np.ndarray, "patient time"],
+    times: Float[np.ndarray, "patient time"],
+    untreated: Float[Tensor, "member patient time feature"],
+) -> SetFeatures:
+    """`InterventionPlan.assignment` for the features, with each shift added to the members' `untreated` states."""
+    assignment = plan.assignment(np.arange(len(ensemble.space.features)), active_at, times)
+    is_set, is_relative, values = (torch.tensor(part, device=ensemble.device) for part in assignment)
+    readout = ensemble.readout
+    if not plan.is_relative.any():
+        return SetFeatures(is_set, values[None], readout.states_of(values[None]))
+    untreated_values = readout.expected_values(untreated)
+    values = (values + is_relative * untreated_values[:, None]).clamp(*readout.limits)
+    # Many states show the same grade or ceiling, so a shift keeps what the value does not tell about the state.
+    remainder = (untreated - readout.states_of(untreated_values))[:, None]
+    return SetFeatures(is_set, values, readout.states_of(values) + is_relative * remainder)
+
+
+def treated_deviation(
+    ensemble: Ensemble,
+    histories: Histories,
+    untreated: UntreatedCourse,
+    plan: InterventionPlan,
+    until: Float[np.ndarray, " patient"],
+    solver: Solver = "rk4",
+) -> Deviation:
+    """The deviation from the plan's first start until at least `until`."""
+    space, field, device = ensemble.space, ensemble.members.vector_field, ensemble.device
+    features, exposures = space.state_index.features, space.input_index.exogenous.exposures
+    sets_doses = bool((plan.node >= space.nodes.index(HIDDEN)).any())  # only treatments can be set beyond the features
+    knots = _knots(plan, untreated, until, STEP_SIZE * space.time_scale.unit, histories if sets_doses else None)
+    midpoints = (knots[:, 1:] + knots[:, :-1]) / 2
+    half_steps = np.empty((len(knots), 2 * midpoints.shape[1] + 1))
+    half_steps[:, ::2], half_steps[:, 1::2] = knots, midpoints
+
+    states, untreated_exogenous = untreated.at(half_steps), untreated.exogenous.at(half_steps)
+    outputs = states + field.feedthrough_of(untreated_exogenous[..., exposures])
+    exogenous = untreated_exogenous.repeat(plan.n_scenarios, 1, 1, 1)
+    dosed_outputs, exposure_change = outputs[:, None], None
+    if sets_doses:
+        exposure_change = _exposure_change(ensemble, histories, plan, knots, midpoints)
+        change = exposure_change.at(half_steps)
+        exogenous[..., exposures] += change
+        dosed_outputs = dosed_outputs + field.feedthrough_of(change)
+
+    # A set value may jump at a knot, so each step has its own start, midpoint and end.
+    stages = (2 * np.arange(midpoints.shape[1])[:, None] + np.arange(3)).ravel()
+    assigned = set_features(
+        ensemble, plan, midpoints.repeat(3, axis=1), half_steps[:, stages], outputs[:, :, stages, features]
+    )
+    is_set = assigned.is_set[:, :, ::3]
+    solution = _solve(
+        ensemble,
+        states,
+        untreated.random_effects,
+        torch.cat([untreated_exogenous[None], exogenous]),
+        is_set,
+        assigned.states - dosed_outputs[..., stages, features],
+        torch.tensor(np.diff(knots) / space.time_scale.unit, dtype=torch.float32, device=device),
+        solver,
+    )
+    is_affected = torch.tensor(plan.affected(ensemble.reachable, midpoints), device=device)
+    return Deviation(knots, solution, exposure_change, exogenous[:, :, 1::2], is_set, is_affected)
+
+
+def _solve(
+    ensemble: Ensemble,
+    untreated: Float[Tensor, "member patient half_step state"],
+    random_effects: RandomEffects,
+    exogenous: Float[Tensor, "scenario_with_control patient half_step exogenous"],
+    is_set: Bool[Tensor, "scenario patient step feature"],
+    set_deviation: Float[Tensor, "member scenario patient stage feature"],
+    dt: Float[Tensor, "patient step"],
+    solver: Solver,
+) -> DenseOutput:
+    """Integrate the deviation, with the features that are set clamped to `set_deviation`.
+
+    A control without any intervention goes first among the scenarios. It gives `f(x)` in the same batch as `f(x + d)`.
+    """
+    field, n_hidden = ensemble.members.vector_field, ensemble.space.state_index.n_hidden
+    with_hidden_and_control = partial(torch.nn.functional.pad, pad=(0, n_hidden, 0, 0, 0, 0, 1, 0))
+    clamped, targets = with_hidden_and_control(is_set).unbind(2), with_hidden_and_control(set_deviation).unbind(3)
+    states = untreated[:, None].unbind(3)
+    inputs = exogenous.flatten(0, 1).expand(field.n_models, -1, -1, -1).unbind(2)
+    random_effects = random_effects.map(lambda effect: effect.repeat(1, len(exogenous), 1))
+
+    def derivative(step: int, fraction: float | Tensor, deviation: Tensor) -> Tensor:
+        deviation = torch.where(clamped[step], within_step(targets, step, fraction, stride=3), deviation)
+        state = (deviation + within_step(states, step, fraction)).flatten(1, 2)
+        derivatives = field(state, random_effects, within_step(inputs, step, fraction)).view(deviation.shape)
+        return derivatives - derivatives[:, :1]
+
+    deviation, parabolas = torch.zeros_like(targets[0]), []
+    for step, step_size in enumerate(dt[..., None].unbind(1)):
+        first, middle, last = targets[3 * step : 3 * step + 3]
+        start = torch.where(clamped[step], first, deviation)
+        end, quadratic = solver_step(partial(derivative, step), start, step_size, solver)
+        deviation = torch.where(clamped[step], last, end)
+        parabolas.append((start, deviation, torch.where(clamped[step], 4 * middle - 2 * (first + last), quadratic)))
+    return DenseOutput(*(torch.stack(part, dim=3)[:, 1:] for part in zip(*parabolas, strict=True)))
+
+
+def _knots(
+    plan: InterventionPlan,
+    untreated: UntreatedCourse,
+    until: Float[np.ndarray, " patient"],
+    step_length: float,
+    histories: Histories | None,
+) -> Float[np.ndarray, "patient knot"]:
+    """Even steps from the first start until past `until`, aligned with the last visit and padded with the last knot.
+
+    They are split wherever an intervention starts or ends and, given `histories`, wherever a recorded dose changes.
+    """
+    last_visit = untreated.last_visit
+    stop = last_visit + step_length * (np.floor((until - last_visit) / step_length) + 1)
+    start = np.minimum(plan.start.min(0), until)
+    first_step = np.floor((start - last_visit) / step_length)
+    n_steps = int(np.round((stop - last_visit) / step_length - first_step).max())
+    even = last_visit[:, None] + step_length * (first_step[:, None] + np.arange(n_steps + 1))
+    points = [even, plan.start.T, plan.end.T]
+    if histories is not None:
+        rows = histories.padded_rows()
+        dose_changes = np.diff(histories.dose[rows], axis=1, prepend=0.0).any(-1)
+        points.append(np.where(dose_changes, histories.time[rows], -np.inf))
+    knots = np.sort(np.clip(np.hstack(points), start[:, None], stop[:, None]), axis=1)
+    knots[:, 1:][np.diff(knots) == 0] = np.inf  # duplicates go to the end
+    knots = np.sort(knots, axis=1)[:, : max(np.isfinite(knots).sum(1).max(), 2)]
+    return np.minimum(knots, stop[:, None])
+
+
+def _exposure_change(
+    ensemble: Ensemble,
+    histories: Histories,
+    plan: InterventionPlan,
+    knots: Float[np.ndarray, "patient knot"],
+    midpoints: Float[np.ndarray, "patient knot-1"],
+) -> Exposures:
+    """The change in the exposures when the plan's doses replace the recorded ones. A dose is constant within a step."""
+    space, device, names = ensemble.space, ensemble.device, ensemble.space.schema.treatments
+    rows = histories.padded_rows()
+    knots_so_far = torch.searchsorted(torch.tensor(histories.time[rows]), torch.tensor(midpoints), right=True).numpy()
+    in_force = np.take_along_axis(rows, (knots_so_far - 1).clip(min=0), axis=1)
+    is_set, is_relative, value = plan.assignment(np.array(list(map(space.nodes.index, names))), midpoints, midpoints)
+    recorded = histories.recorded_dose[in_force]
+    given = np.where(is_set, value + is_relative * recorded, recorded)
+    inputs = [
+        space.exogenous_input(name, given[..., k].clip(*space.schema.columns[name].limits))
+        for k, name in enumerate(names)
+    ]
+    changes = torch.tensor(
+        np.concatenate(inputs, axis=-1) - histories.dose[in_force], dtype=torch.float32, device=device
+    )
+    lengths, rate = torch.tensor(np.diff(knots), dtype=torch.float32, device=device)[..., None], exposure_rate(ensemble)
+    at_knots = [torch.zeros_like(changes[:, :, 0])]
+    for change, length in zip(changes.unbind(2)[:-1], lengths.unbind(1)[:-1], strict=True):
+        at_knots.append(exposure_after(at_knots[-1], change, rate, length))
+    starts = torch.tensor(knots[:, :-1], device=device).contiguous()
+    return Exposures(starts, torch.stack(at_knots, dim=2), changes, rate)

@@ -1,0 +1,1 @@
+"""Model folders: their format, atomic saving, and the bundled ones."""

@@ -1,1 +1,0 @@
-"""Questions to a fitted model: interventions, forecasts, effects and support."""

@@ -1,0 +1,38 @@
+"""A short tour of the engine, with the jaxtyping annotations of its numerical packages checked at every call."""
+
+import pytest
+import torch
+from beartype import BeartypeConf, beartype
+from jaxtyping import TypeCheckError, install_import_hook
+
+PACKAGES = ["cohort.encoding", "cohort.windows", "dynamics", "ensemble", "questions", "evaluation", "learning", "dsw"]
+
+
+def checker(function):
+    """beartype refuses `Self` unless it decorates the whole class."""
+    function.__annotations__ = {
+        name: hint for name, hint in function.__annotations__.items() if "Self" not in str(hint)
+    }
+    return beartype(function, conf=BeartypeConf(is_pep484_tower=True))
+
+
+install_import_hook([f"ctp_engine.{name}" for name in PACKAGES], "__main__.checker")
+
+from conftest import planted_visits, read_planted  # noqa: E402
+
+import ctp_engine as ctp  # noqa: E402
+from ctp_engine.learning.objective import cyclicity  # noqa: E402
+
+with pytest.raises(TypeCheckError):
+    cyclicity(torch.zeros(1, 2, 3))
+
+visits = planted_visits(30, 0, visits=4)
+cohort = read_planted(visits)
+do = [ctp.Shift("sugar", 5, 1.0, 3.0), ctp.Hold("drug", 10, 2.0), ctp.Ramp("fat", 1.0, 3.5, 4.0)]
+for state in ("filter", "encoder"):
+    model = ctp.fit(cohort, members=3, effort=0.005, settings=ctp.Settings(state=state, voters=2))
+    model.sweep(cohort.select(cohort.patients[:5]), [1.0, 4.5], [do, do[:1]], curves=True)
+    model.effect(cohort.select("p000"), [4.0], ctp.Hold("sugar", 90, 3.5), solver="dopri5")
+    model.relation("drug", "sugar")
+treated = read_planted(visits.assign(drug=visits.index % 3 == 0))
+ctp.fit_effects(treated, "drug", "sugar", members=2, effort=0.01).estimate(treated)

@@ -1,0 +1,40 @@
+"""Members must differ in their dynamics, not only in their state of the patient."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import ctp_engine as ctp
+from ctp_engine.dynamics.histories import Histories
+from ctp_engine.ensemble.draws import MemberDraws
+from ctp_engine.learning.dataset import Dataset
+from ctp_engine.learning.edges import states_at_visits
+from ctp_engine.learning.members import diverse_members, random_hold_effects
+from ctp_engine.learning.training import Budget, Trainer
+
+
+def test_pushing_moves_the_members_effects_apart_while_they_still_fit(planted, planted_model):
+    point_estimate = planted_model.ensemble.point_estimate
+    dataset = Dataset.of(Histories.of(planted(100, 5, visits=4), point_estimate.space), torch.device("cpu"))
+    states, disagreement = states_at_visits(point_estimate, dataset, 64), {}
+    for push in (0.0, 5.0):
+        trainer = Trainer(dataset, dataset, np.random.default_rng(0), torch.Generator(), True, lambda _: None)
+        members = diverse_members(trainer, point_estimate, 4, Budget(15, 12, 0.006), push)
+        disagreement[push] = random_hold_effects(members, *states, torch.Generator().manual_seed(0)).std(0).mean()
+        assert trainer.validation_loss(members).mean() < trainer.validation_loss(point_estimate).mean() + 1.5
+    assert disagreement[5.0] > 1.3 * disagreement[0.0] > 0
+
+
+def test_members_with_the_same_state_of_the_patient_still_disagree_on_an_effect(planted_model, newcomers):
+    ensemble = replace(planted_model.ensemble, draws=MemberDraws(0 * planted_model.ensemble.draws.values))
+    spread, alike = (
+        replace(planted_model, ensemble=replace(ensemble, members=members)).effect(
+            newcomers, [5], ctp.Shift("sugar", 8, 3.7)
+        )
+        for members in (ensemble.members, ensemble.point_estimate.repeated(16))
+    )
+    fat = spread.features.index("fat")
+    assert alike.max == pytest.approx(alike.min, abs=1e-4)
+    assert ((spread.max - spread.min)[:, fat] > 0.03 * spread.mean[:, fat]).all()

@@ -1,0 +1,176 @@
+"""The six promises of docs/library.md."""
+
+import json
+import subprocess
+import sys
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from safetensors.numpy import load_file
+
+import ctp_engine as ctp
+from ctp_engine.dynamics.histories import Histories
+from ctp_engine.questions.plan import InterventionPlan
+from ctp_engine.questions.treated import treated_deviation
+from ctp_engine.questions.untreated import untreated_course
+
+TIMES = np.array([0.0, 0.7, 1.5, 2.0, 3.1, 4.0, 5.5])
+NUMBERS = ("mean", "min", "max", "low", "high")
+VALUES = {
+    "sugar": st.floats(0, 400),
+    "fat": st.floats(0, 50),
+    "score": st.floats(0, 30),
+    "salt": st.floats(0, 1e4),
+    "stage": st.floats(1, 4),
+    "swelling": st.sampled_from([0, 1]),
+    "drug": st.floats(0, 100),
+}
+
+
+@st.composite
+def interventions(draw):
+    feature, start = draw(st.sampled_from(sorted(VALUES))), draw(st.floats(0, 5))
+    end = draw(st.none() | st.floats(0.01, 3).map(lambda length: start + length))
+    kind = draw(st.sampled_from(["hold", "schedule"] + ["shift"] * (feature != "swelling")))
+    if kind == "hold":
+        return ctp.Hold(feature, draw(VALUES[feature]), start, end)
+    if kind == "shift":
+        return ctp.Shift(feature, draw(st.floats(-50, 50)), start, end)
+    return ctp.Schedule(feature, [start, start + 1], [draw(VALUES[feature]), draw(VALUES[feature])])
+
+
+scenarios = st.lists(interventions(), min_size=1, max_size=3, unique_by=lambda act: act.feature)
+
+
+def reread(frame):
+    return ctp.read_cohort(frame, id="patient", time="time")
+
+
+def assert_close(model, answer, other, rows=slice(None), within=1e-3):
+    sd = np.array([model.schema.columns[name].sd for name in answer.features])
+    for name in NUMBERS:
+        np.testing.assert_allclose(getattr(answer, name)[rows] / sd, getattr(other, name) / sd, atol=within, rtol=0)
+
+
+@settings(max_examples=25)
+@given(do=scenarios)
+def test_an_intervention_reaches_only_descendants_after_its_start(planted_model, newcomers, do):
+    usual, treated = planted_model.predict(newcomers, TIMES), planted_model.predict(newcomers, TIMES, do)
+    effect = planted_model.effect(newcomers, TIMES, do)
+    untouched = np.ones(effect.mean.shape, dtype=bool)
+    for act in do:
+        start = act.times[0] if isinstance(act, ctp.Schedule) else act.start
+        reach = np.isin(effect.features, [act.feature, *nx.descendants(planted_model.graph, act.feature)])
+        untouched &= ~((effect.time >= start)[:, None] & reach)
+    for name in (*NUMBERS, "supported"):
+        np.testing.assert_array_equal(getattr(treated, name)[untouched], getattr(usual, name)[untouched])
+    assert not any(getattr(effect, name)[untouched].any() for name in ("mean", "min", "max"))
+    np.testing.assert_allclose(effect.mean, treated.mean - usual.mean, atol=1e-9, rtol=1e-9)
+
+
+@settings(max_examples=15)
+@given(do=scenarios)
+def test_the_dynamics_themselves_move_only_descendants(planted_model, newcomers, do):
+    """An answer copies the untreated cells that nothing reaches, which would hide a leak in the solver beneath it."""
+    ensemble, times = planted_model.ensemble, np.tile(TIMES, (6, 1))
+    histories, nodes = Histories.of(newcomers, ensemble.space), ensemble.space.nodes
+    plan = InterventionPlan.of([do], newcomers, planted_model.schema, None)
+    untreated = untreated_course(ensemble, histories, times[:, -1])
+    deviation = treated_deviation(ensemble, histories, untreated, plan, times[:, -1])
+    change = deviation.at(times, ensemble.members.vector_field).abs().amax((0, 1, 2)).numpy()  # [time, state]
+    is_free = np.ones(change.shape, dtype=bool)
+    for act in do:
+        start = act.times[0] if isinstance(act, ctp.Schedule) else act.start
+        reached = [act.feature, *nx.descendants(planted_model.graph, act.feature)]
+        is_free &= ~((start <= TIMES)[:, None] & np.isin(nodes[: change.shape[1]], reached))
+    # The first knot is the start itself, so the times before it have no step of their own.
+    is_free &= (deviation.knots[:, 0].max() <= TIMES)[:, None]
+    assert change[is_free].max(initial=0) < 1e-5
+
+
+def test_every_members_jacobian_is_zero_exactly_off_the_graph(planted_model):
+    space, field = planted_model.ensemble.space, planted_model.ensemble.members.vector_field
+    inputs = torch.randn(field.n_models, 1, space.input_index.n_inputs, generator=torch.Generator().manual_seed(0))
+    jacobian = torch.autograd.functional.jacobian(lambda at: field.networks(at).sum((0, 1)), inputs)[:, :, 0]
+    for position, node in enumerate(space.node_of_input[: space.input_index.time.start]):
+        for state, effect in enumerate(space.nodes[: field.n_states]):
+            is_read = node == state or planted_model.graph.has_edge(space.nodes[node], effect)
+            assert ((jacobian[state, :, position] != 0) == is_read).all(), (space.nodes[node], effect)
+
+
+@pytest.mark.parametrize(
+    ("feature", "value"), [("sugar", 87.3), ("fat", 0), ("score", 30), ("stage", 3), ("swelling", 1)]
+)
+def test_a_held_feature_shows_the_held_value(planted_model, newcomers, feature, value):
+    frame = planted_model.predict(newcomers, TIMES, [ctp.Hold(feature, value, start=2.0)]).to_frame()
+    held = frame[(frame["feature"] == feature) & (frame["time"] >= 2.0)]
+    assert len(held) == 24
+    assert (held[["mean", "min", "max"]] == value).all(axis=None)
+
+
+def test_a_saved_model_answers_alike_in_another_process(planted_model, newcomers, tmp_path):
+    planted_model.save(tmp_path / "model")
+    newcomers.to_frame().to_parquet(tmp_path / "patients.parquet")
+    script = (
+        "import ctp_engine as ctp; patients = ctp.read_cohort('patients.parquet', id='patient', time='time');"
+        "answer = ctp.load('model', device='cpu').predict(patients, [2, 5], [ctp.Hold('sugar', 80, 1.5)]);"
+        "answer.to_frame().to_parquet('answer.parquet')"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    here = planted_model.predict(newcomers, [2, 5], [ctp.Hold("sugar", 80, 1.5)]).to_frame()
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "answer.parquet"), here, check_exact=True)
+
+
+@settings(max_examples=15)
+@given(do=scenarios, patient=st.integers(0, 5), time=st.integers(0, len(TIMES) - 1))
+def test_an_answer_ignores_other_patients_times_ids_and_order(planted_model, newcomers, do, patient, time):
+    together, frame = planted_model.predict(newcomers, TIMES, do), newcomers.to_frame()
+    own = frame[frame["patient"] == newcomers.patients[patient]].assign(patient="renamed").iloc[::-1, ::-1]
+    alone = planted_model.predict(reread(own), [TIMES[time]], do)
+    assert_close(planted_model, together, alone, [patient * len(TIMES) + time])
+
+
+def test_a_sweep_answers_as_its_scenarios_do_alone(planted_model, newcomers):
+    cases = [ctp.Hold("sugar", 80, 1.3, 3.3), ctp.Hold("drug", 10, 2.1), None, ctp.Shift("fat", 0.5, 3.9)]
+    for do, answer in zip(cases, planted_model.sweep(newcomers, TIMES, cases).treated, strict=True):
+        # In a sweep, each scenario's steps are also split where another one starts or ends.
+        assert_close(planted_model, answer, planted_model.predict(newcomers, TIMES, do), within=3e-3)
+
+
+@pytest.mark.gpu
+def test_the_gpu_answers_as_the_cpu_does(planted_model, newcomers, tmp_path):
+    planted_model.save(tmp_path / "model")
+    do = [ctp.Hold("drug", 10, 1.0), ctp.Shift("fat", 0.5, 2.0)]
+    answer = ctp.load(tmp_path / "model", device="cuda").predict(newcomers, TIMES, do)
+    assert_close(planted_model, answer, planted_model.predict(newcomers, TIMES, do))
+
+
+@settings(max_examples=15)
+@given(do=scenarios, factor=st.sampled_from([1, 1e-3, 1e3]))
+def test_answers_are_finite_and_possible(planted_model, newcomers, do, factor):
+    frame = newcomers.to_frame()
+    frame[["fat", "sugar"]] *= factor
+    answer = planted_model.predict(reread(frame), [*TIMES, 25.0], do)
+    lowest, highest = np.array([planted_model.schema.columns[name].limits for name in answer.features]).T
+    for name in NUMBERS:
+        values = getattr(answer, name)
+        assert (np.isfinite(values) & (lowest <= values) & (values <= highest)).all()
+    assert ((answer.min <= answer.mean) & (answer.mean <= answer.max)).all()
+    assert ((answer.low <= answer.mean) & (answer.mean <= answer.high)).all()
+
+
+def test_a_folder_holds_no_pickle_and_no_patient(planted_model, planted, tmp_path):
+    planted_model.save(tmp_path / "model")
+    assert sorted(path.suffix for path in (tmp_path / "model").iterdir()) == [".json", ".safetensors"]
+    text, cohort = (tmp_path / "model/model.json").read_text(), planted(300, 0)
+    assert json.loads(text)["format"]
+    assert not any(patient in text for patient in cohort.patients)
+    assert not any(f"{value:.9f}"[:-1] in text for value in cohort.to_frame()["sugar"].dropna())
+    assert max(max(tensor.shape) for tensor in load_file(tmp_path / "model/weights.safetensors").values()) < 100
+    with pytest.raises(ctp.InputError, match="already holds"):
+        planted_model.save(tmp_path / "model")
