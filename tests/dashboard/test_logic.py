@@ -7,7 +7,7 @@ from itertools import combinations
 import networkx as nx
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import ctp_engine as ctp
@@ -102,6 +102,7 @@ def test_a_study_keeps_only_its_recent_results():
 
 
 @settings(max_examples=60)
+@example(frozenset(demo_study("pbc").model.graph.edges))
 @given(st.frozensets(st.permutations("abcdefg").map(lambda order: (order[0], order[1])), max_size=14))
 def test_a_layout_routes_every_edge_layer_by_layer_and_keeps_the_nodes_apart(edges):
     layout = layered(edges, 40.0)
