@@ -74,9 +74,8 @@ def _reduce_crossings(rows: list[list[Vertex]], subdivided: nx.DiGraph) -> list[
     for sweep in range(SWEEPS):
         neighbours, order = (subdivided.succ, rows[::-1]) if sweep % 2 else (subdivided.pred, rows)
         for row in order:
-            row.sort(
-                key=lambda vertex, near=neighbours: fmean([rank[other] for other in near[vertex]] or [rank[vertex]])
-            )  # type: ignore[misc]
+            barycentre = {each: fmean([rank[other] for other in neighbours[each]] or [rank[each]]) for each in row}
+            row.sort(key=barycentre.__getitem__)
             rank.update({vertex: (position + 0.5) / len(row) for position, vertex in enumerate(row)})
         gaps = [[(rank[vertex], rank[other]) for vertex in row for other in subdivided.succ[vertex]] for row in rows]
         crossings = sum((a - c) * (b - d) < 0 for gap in gaps for (a, b), (c, d) in combinations(gap, 2))
