@@ -57,8 +57,11 @@ def test_the_bias_correction_removes_a_planted_drift_and_leaves_the_other_featur
         bias_coefficients=0 * ensemble.bias_coefficients,
     )
     training, unseen = planted(150, 6), Histories.of(planted(150, 7), ensemble.space)
-    corrected = with_bias_correction(drifting, Histories.of(training, ensemble.space), training)
-    before, after = (np.nanmean(Backtest.of(each, unseen).above, axis=0) for each in (drifting, corrected))
-    assert before[salt] < -0.3
-    assert abs(after[salt]) < 0.1
-    np.testing.assert_allclose(np.delete(after, salt), np.delete(before, salt), atol=0.15)
+    corrected, control = (
+        with_bias_correction(each, Histories.of(training, ensemble.space), training) for each in (drifting, ensemble)
+    )
+    before, after = (np.nanmean(Backtest.of(each, unseen).above[:, salt]) for each in (drifting, corrected))
+    assert before < -0.3
+    assert abs(after) < 0.1
+    others = (np.delete(each.bias_coefficients.numpy(), salt, axis=0) for each in (corrected, control))
+    np.testing.assert_allclose(*others, atol=1e-4)
