@@ -52,7 +52,9 @@ class FittedModel(ABC):
             )
         chosen, tensors = choose_device(device), read_tensors(folder, manifest)
         try:
-            return cls._restore(manifest.description, {name: each.to(chosen) for name, each in tensors.items()})
+            return cls._restore(
+                manifest.description, {name: each.to(chosen) for name, each in tensors.items()}, manifest.version
+            )
         except (LookupError, TypeError, ValueError, RuntimeError) as error:
             raise damaged(folder, "its contents do not form a model that this version of CTP knows") from error
 
@@ -62,5 +64,5 @@ class FittedModel(ABC):
 
     @classmethod
     @abstractmethod
-    def _restore(cls, description: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Self:
-        """The inverse of `_contents`, on the tensors' device."""
+    def _restore(cls, description: Mapping[str, Any], tensors: Mapping[str, Tensor], version: int) -> Self:
+        """The inverse of `_contents`, on the tensors' device, for a folder of this format `version`."""

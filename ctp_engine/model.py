@@ -1,6 +1,6 @@
 """A fitted CTP model: the public face of an `Ensemble`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -15,19 +15,19 @@ from ctp_engine.cohort.cohort import Cohort, require_cohort
 from ctp_engine.cohort.schema import HIDDEN, Schema
 from ctp_engine.dynamics.histories import Histories
 from ctp_engine.dynamics.solver import Solver
-from ctp_engine.dynamics.state_space import StateSpace
 from ctp_engine.ensemble.ensemble import Ensemble
-from ctp_engine.ensemble.storage import ensemble_tensors, restore_ensemble
-from ctp_engine.evaluation.backtest import Backtest
+from ctp_engine.ensemble.format_1 import from_format_1
+from ctp_engine.ensemble.storage import ensemble_contents, restore_ensemble
+from ctp_engine.evaluation.backtest import Backtest, IntervalQuantiles
 from ctp_engine.evaluation.card import Card, ForecastValidation
 from ctp_engine.evaluation.cautions import fit_cautions, method_limitations
-from ctp_engine.evaluation.validation import IntervalQuantiles, validate_forecasts
+from ctp_engine.evaluation.validation import validate_forecasts
 from ctp_engine.fitted import FittedModel
 from ctp_engine.questions.answering import answer_question, sweep_scenarios
 from ctp_engine.questions.answers import Answer, Sweep
 from ctp_engine.questions.benefit import Benefit, cohort_benefit
 from ctp_engine.questions.interventions import Do, PatientTime
-from ctp_engine.questions.relation import edge_relation
+from ctp_engine.questions.relation import edge_relation, with_directions
 from ctp_engine.questions.searches import OutcomeSearch, Scenario, Target
 from ctp_engine.questions.times import Times
 from ctp_engine.store.folder import ModelKind
@@ -41,7 +41,7 @@ class Model(FittedModel):
 
     ensemble: Ensemble
     votes: pd.DataFrame
-    """Every candidate edge: cause, effect, support, strength, sign, kept and origin."""
+    """Every candidate edge: cause, effect, support, strength, sign, kept, origin and direction."""
     interval_quantiles: IntervalQuantiles
     card: Card
 
@@ -71,15 +71,21 @@ class Model(FittedModel):
 
     @cached_property
     def graph(self) -> nx.DiGraph:
-        """The graph that every member simulates."""
+        """The consensus of the members' graphs: the edges that most of them have, and those that all must."""
         graph: nx.DiGraph = nx.DiGraph()
         graph.add_nodes_from((name, {"role": column.role}) for name, column in self.schema.columns.items())
         graph.add_node(HIDDEN, role="hidden")
         for edge in self.votes[self.votes["kept"]].to_dict("records"):
-            graph.add_edge(
-                edge["cause"], edge["effect"], **{k: edge[k] for k in ("support", "strength", "sign", "origin")}
-            )
+            attributes = {name: edge[name] for name in ("support", "strength", "sign", "origin", "direction")}
+            graph.add_edge(edge["cause"], edge["effect"], **attributes)
         return graph
+
+    def reachable(self, causes: Iterable[str]) -> set[str]:
+        """These columns, and the features that a path leads to from them in any member's graph. No other can change
+        when they are set."""
+        names, space = set(causes), self.ensemble.space
+        paths = self.ensemble.graphs.possible_paths[np.isin(space.nodes, list(names))]
+        return names | {space.features[position] for position in np.flatnonzero(paths.any(0))}
 
     def predict(self, patients: Cohort, times: Times, do: Do = (), *, solver: Solver = "rk4") -> Answer:
         """The patients' features at `times` (one sequence, or one per patient id) under the interventions `do`."""
@@ -105,7 +111,7 @@ class Model(FittedModel):
         """One patient's outcome at `time` under `scenario(value)`, with a row for each of the values.
 
         The columns are `value`, `untreated`, the treated `mean`, `min` and `max`, `effect`, `effect_min`, `effect_max`,
-        `agreeing` and `supported`.
+        `agreeing`, `finding` and `supported`.
         """
         return OutcomeSearch(self.ensemble, patient, outcome, time).dose_response(scenario, values)
 
@@ -144,22 +150,26 @@ class Model(FittedModel):
     def evaluate(self, patients: Cohort) -> ForecastValidation:
         """The card's validation figures on other patients, whose later visits are forecast from the earlier half."""
         space = self.ensemble.space
-        backtest = Backtest.of(self.ensemble, Histories.of(require_cohort(patients), space))
-        return validate_forecasts(backtest, patients, space, self.interval_quantiles)
+        backtest = Backtest.of(self.ensemble, patients, Histories.of(require_cohort(patients), space))
+        return validate_forecasts(backtest, backtest.coverage(self.interval_quantiles), space)
 
     def _contents(self) -> tuple[dict[str, Any], Mapping[str, Tensor]]:
+        ensemble, tensors = ensemble_contents(self.ensemble)
         description = {
             "card": self.card,
-            "layout": self.ensemble.space.to_json(),
+            "ensemble": ensemble,
             "votes": self.votes.to_dict("list"),
-            "ranges": [[level, quantiles.tolist()] for level, quantiles in self.interval_quantiles.items()],
+            "interval_quantiles": [[level, each.tolist()] for level, each in self.interval_quantiles.items()],
         }
-        return description, ensemble_tensors(self.ensemble)
+        return description, tensors
 
     @classmethod
-    def _restore(cls, description: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Self:
-        card: Card = description["card"]
-        space = StateSpace.from_json(description["layout"])
-        ensemble = restore_ensemble(space, tensors, card["settings"]["constants"], card["cohort"]["horizon"])
-        quantiles = {level: np.array(each) for level, each in description["ranges"]}
-        return cls(ensemble, pd.DataFrame(description["votes"]), quantiles, card)
+    def _restore(cls, description: Mapping[str, Any], tensors: Mapping[str, Tensor], version: int) -> Self:
+        if version == 1:
+            description, tensors = from_format_1(description, tensors)
+        quantiles = {level: np.array(each) for level, each in description["interval_quantiles"]}
+        ensemble = restore_ensemble(description["ensemble"], tensors)
+        votes = pd.DataFrame(description["votes"])
+        return cls(
+            ensemble, with_directions(votes, ensemble) if version == 1 else votes, quantiles, description["card"]
+        )

@@ -14,7 +14,7 @@ from ctp_engine.dsw.settings import EffectSettings
 from ctp_engine.dsw.training import Folds, cross_fitted, train
 from ctp_engine.dynamics.histories import Histories
 from ctp_engine.dynamics.neural_ode import NeuralODE
-from ctp_engine.ensemble.storage import ensemble_tensors, restore_ensemble
+from ctp_engine.ensemble.storage import ensemble_contents, restore_ensemble
 from ctp_engine.learning.dataset import Dataset
 from ctp_engine.learning.edges import states_at_visits
 from ctp_engine.learning.members import random_hold_effects
@@ -50,25 +50,24 @@ def test_the_check_catches_a_stray_tensor():
 
 @pytest.mark.parametrize("state", ["filter", "encoder"])
 def test_a_training_step_stays_on_the_device(planted_model, planted, state):
-    space, mask = planted_model.ensemble.space, planted_model.ensemble.point_estimate.mask.to(META)
+    space, mask = planted_model.ensemble.space, planted_model.ensemble.members.mask[:2].to(META)
     dataset = Dataset.of(Histories.of(planted(4, 0, visits=2), space), META)
-    network = NeuralODE.untrained(space, mask, 2, state, True, 0)
+    network = NeuralODE.untrained(space, mask, 2, state, True, torch.Generator())
     lagrangian, states = AugmentedLagrangian(network), states_at_visits(network, dataset, 4)
 
     def term(models, _):
-        penalty = sparsity_penalty(models, ctp.Settings(), mask[0], 4) + lagrangian(models, update=True)
+        penalty = sparsity_penalty(models, ctp.Settings(), mask, 4) + lagrangian(models, update=True)
         return penalty + random_hold_effects(models, *states, None).sum()
 
-    trainer = Trainer(dataset, dataset, np.random.default_rng(0), None, True, lambda _: None, forecasting=True)
-    assert trainer.run(network, Budget(1, 4, 0.01), term).weights["linear"].is_meta
+    trainer = Trainer(dataset, np.random.default_rng(0), None, True, lambda _: None)
+    assert trainer.run(network, Budget(1, 4, 0.01), [np.arange(4)] * 2, term).weights["linear"].is_meta
 
 
 def test_a_what_if_stays_on_the_device(planted_model, newcomers):
     own = planted_model.ensemble
-    ensemble = restore_ensemble(
-        own.space, {name: each.to(META) for name, each in ensemble_tensors(own).items()}, True, own.horizon
-    )
-    vars(ensemble)["adjacency"] = own.adjacency  # read from the mask once per model
+    description, tensors = ensemble_contents(own)
+    ensemble = restore_ensemble(description, {name: each.to(META) for name, each in tensors.items()})
+    vars(ensemble)["graphs"] = own.graphs  # read from the mask once per model
     do = [ctp.Shift("sugar", -5, 3), ctp.Hold("drug", 10, 3)]
     histories, plan = (
         Histories.of(newcomers, own.space),

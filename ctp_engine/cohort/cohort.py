@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from ctp_engine.errors import InputError
 from ctp_engine.tables.cells import Values
+from ctp_engine.tables.numerals import Censoring
 from ctp_engine.tables.words import days_in
-from ctp_engine.text import counted, fold, hint, quoted
+from ctp_engine.text import counted, fold, hint, match_name, quoted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,6 +36,8 @@ class Cohort:
     """The settings' required and forbidden edges and tiers."""
     features_named: bool = True
     """False if the features are just the columns that were left over, whose roles a fit may then correct."""
+    censoring: Mapping[str, Censoring] = field(default_factory=dict)
+    """For each column with values such as `<80`, by row. `visits` has the limit itself."""
 
     def __repr__(self) -> str:
         sizes = ((len(self.patients), "patient"), (len(self.visits), "visit"), (len(self.features), "feature"))
@@ -114,6 +117,11 @@ class Cohort:
         """A column, found whatever its letter case; None if the table lacks it."""
         return self._columns.get(name if name in self._columns else self._spellings.get(fold(name), ""))
 
+    def censoring_of(self, name: str) -> Censoring:
+        """By row, for a column that is found as `values` finds it."""
+        found = match_name(name, self._columns) if self.censoring else None
+        return self.censoring.get(found or "", np.zeros(len(self.times), dtype=np.int8))
+
     def first(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
         """Each patient's first recorded value in a column of numbers; NaN for a patient without one."""
         rows = np.where(np.isnan(values), len(values), np.arange(len(values)))
@@ -128,7 +136,7 @@ class Cohort:
         return pd.DataFrame(values).groupby(self.patient_index).ffill().to_numpy().reshape(values.shape)
 
     def to_frame(self) -> pd.DataFrame:
-        """`patient`, `time` and the chosen columns in their own units, sorted by patient and time."""
+        """`patient`, `time` and the chosen columns in their own units, sorted by patient and time. `<80` gives 80."""
         return self.visits.copy()
 
     def select(self, ids: str | Iterable[str]) -> "Cohort":
@@ -145,7 +153,8 @@ class Cohort:
         rows = np.flatnonzero(np.asarray(row_mask, dtype=bool))
         if not len(rows):
             raise InputError("No visit is left. Choose at least one patient and one visit.")
-        part = replace(self, visits=self.visits.take(rows).reset_index(drop=True))
+        censoring = {name: sides[rows] for name, sides in self.censoring.items()}
+        part = replace(self, visits=self.visits.take(rows).reset_index(drop=True), censoring=censoring)
         # Slicing the arrays is far quicker than getting them out of the new frame, and every what-if needs them.
         vars(part)["_columns"] = {name: values[rows] for name, values in self._columns.items()}
         return part

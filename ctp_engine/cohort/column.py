@@ -125,7 +125,9 @@ class Column:
         if levels or grades:
             limits = (grades[0], grades[-1]) if grades else (0.0, len(levels) - 1.0)
         else:
-            limits = _limits(numbers, cohort.patient_index, role)
+            limits = _limits(
+                numbers, cohort.patient_index, role, may_have_ceiling=not (cohort.censoring_of(name) > 0).any()
+            )
         if "limits" in declared and not levels:
             limits = (float(declared["limits"][0]), float(declared["limits"][1]))
         numbers = cohort.first(numbers) if role == "static" else numbers
@@ -189,13 +191,17 @@ def _kind(
     return "category", levels, ()
 
 
-def _limits(numbers: NDArray[np.float64], patient_index: NDArray[np.int64], role: Role) -> tuple[float, float]:
-    """Never negative if no value is; a ceiling only where many patients' values pile up on the highest one."""
+def _limits(
+    numbers: NDArray[np.float64], patient_index: NDArray[np.int64], role: Role, may_have_ceiling: bool
+) -> tuple[float, float]:
+    """Never negative if no value is; a ceiling only where many patients' values pile up on the highest one, and that
+    is not just the end of an assay's range."""
     known = numbers[~np.isnan(numbers)]
     top = known.max()
     at_top, below = np.count_nonzero(known == top), known[known < top]
     piled = (
         role == "feature"
+        and may_have_ceiling
         and len(np.unique(patient_index[numbers == top])) >= 10
         and at_top >= 0.01 * len(known)
         and at_top >= 0.25 * np.count_nonzero(below == below.max(initial=-math.inf))

@@ -13,7 +13,16 @@ from ctp_engine.tables.sources import open_table
 
 
 def in_model_terms(schema: Schema, cohort: Cohort) -> pd.DataFrame:
-    """`patient`, `time` and each of the model's columns: numbers, or its levels as the model spells them."""
+    """`patient`, `time` and each of the model's columns: numbers, its levels as the model spells them, or `<80`."""
+    frame = _coded_frame(schema, cohort)
+    for name in schema.columns:
+        if (sides := cohort.censoring_of(name)).any() and not schema.columns[name].levels:
+            limits = np.where(sides < 0, "<", ">") + frame[name].map("{:.15g}".format)
+            frame[name] = frame[name].astype(object).mask((sides != 0) & frame[name].notna(), limits)
+    return frame
+
+
+def _coded_frame(schema: Schema, cohort: Cohort) -> pd.DataFrame:
     frame = cohort.visits[["patient", "time"]].to_dict("series")
     for name, column in schema.columns.items():
         values = column.coded(cohort)
@@ -42,9 +51,12 @@ def read_typed(schema: Schema, patient: str, cells: pd.DataFrame) -> Cohort:
 
 def with_patient(schema: Schema, others: Cohort | None, patient: Cohort) -> Cohort:
     """The other patients and this one, who replaces any of the same id. Only the model's columns remain."""
-    visits = in_model_terms(schema, patient)
-    if others is not None:
-        kept = in_model_terms(schema, others)
-        visits = pd.concat([kept[~kept["patient"].isin(patient.patients)], visits])
-        visits = visits.sort_values("patient", kind="stable", ignore_index=True)
-    return Cohort(visits, schema.features, schema.static, schema.treatments, time_unit=schema.time_unit)
+    parts = [patient] if others is None else [others, patient]
+    visits = pd.concat([_coded_frame(schema, each) for each in parts], ignore_index=True)
+    is_replaced = visits["patient"].isin(patient.patients) & (visits.index < len(visits) - len(patient.times))
+    visits = visits[~is_replaced].sort_values("patient", kind="stable")
+    censoring = {
+        name: np.concatenate([each.censoring_of(name) for each in parts])[visits.index] for name in schema.features
+    }
+    roles = (schema.features, schema.static, schema.treatments)
+    return Cohort(visits.reset_index(drop=True), *roles, time_unit=schema.time_unit, censoring=censoring)

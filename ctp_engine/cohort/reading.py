@@ -15,7 +15,7 @@ from ctp_engine.tables import limits
 from ctp_engine.tables.cells import Values, read_column
 from ctp_engine.tables.layout import Cells, key_columns, long_columns, pivot_tests
 from ctp_engine.tables.names import find
-from ctp_engine.tables.numerals import NumberParser
+from ctp_engine.tables.numerals import Censoring, NumberParser
 from ctp_engine.tables.settings import SettingsSource, TableSettings
 from ctp_engine.tables.sources import Source, open_table
 from ctp_engine.tables.table import Table, row_numbers
@@ -121,6 +121,7 @@ def _read(table: Table, settings: TableSettings) -> Cohort:
 
     columns: dict[str, Values] = {}
     declared: dict[str, Mapping[str, Any]] = {}
+    censoring: dict[str, Censoring] = {}
     kept: dict[str, list[str]] = {role: [] for role in roles}
     for role, spellings in roles.items():
         for source, name in spellings.items():
@@ -130,7 +131,7 @@ def _read(table: Table, settings: TableSettings) -> Cohort:
             if codes := (*settings.missing, *column.get("missing", ())):
                 column["missing"] = codes
             rows = table.rows[found.positions]
-            values, remarks = read_column(name, found.cells, rows, parser, column)
+            values, sides, remarks = read_column(name, found.cells, rows, parser, column)
             values, differs = visits.combine(values, found.positions, column.get("kind") == "category")
             if long and differs.any() and isinstance(found.positions, slice) and _is_leftover(role, settings):
                 notes.append(f"Column '{name}' describes single results and not visits, so it was left out.")
@@ -142,6 +143,8 @@ def _read(table: Table, settings: TableSettings) -> Cohort:
                 notes.append(f"The name '{name}' is reserved, so that column is now '{_RENAMED[name]}'.")
                 name = _RENAMED[name]
             columns[name] = values
+            if sides.any():
+                censoring[name] = visits.combine_censoring(sides, found.positions, differs)
             kept[role].append(name)
             if column := dict(zip(["unit"], found.units, strict=False)) | column:
                 declared[name] = column
@@ -162,6 +165,7 @@ def _read(table: Table, settings: TableSettings) -> Cohort:
         declared,
         settings.knowledge,
         features_named=settings.features is not None,
+        censoring=censoring,
     )
 
 

@@ -34,12 +34,12 @@ def review(
         if far[:, position].any():
             usual = f"{low[position]:g} to {high[position]:g} {column.unit}".rstrip()
             notes.append(
-                f"'{column.name}' of {_who(cohort, far[:, position])} lies far outside the cohort's usual {usual}. "
-                "This is likely a unit error: check the unit."
+                f"'{column.name}' of {name_patients(cohort, far[:, position])} lies far outside the cohort's usual "
+                f"{usual}. This is likely a unit error: check the unit."
             )
         if impossible[:, position].any():
             notes.append(
-                f"'{column.name}' of {_who(cohort, impossible[:, position])} is beyond its limits: a value "
+                f"'{column.name}' of {name_patients(cohort, impossible[:, position])} is beyond its limits: a value "
                 f"{column.possible} is expected. Check the unit, and whether it is a code for missing."
             )
 
@@ -50,6 +50,6 @@ def review(
     return notes, wrong[:, is_feature] | wholly[:, None]
 
 
-def _who(cohort: Cohort, chosen: NDArray[np.bool_]) -> str:
+def name_patients(cohort: Cohort, chosen: NDArray[np.bool_]) -> str:
     ids = [cohort.patients[position] for position in np.flatnonzero(chosen)]
     return f"patient {quoted(ids)}" if len(ids) == 1 else f"{counted(len(ids), 'patient')} ({quoted(ids, 3)})"

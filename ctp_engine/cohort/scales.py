@@ -18,6 +18,7 @@ _CURVATURES = np.array(
 )  # shares of the one whose pole is the extreme value
 _MIN_GAIN, _MIN_GAIN_EACH = 5.0, 0.008  # nats by which a warp must beat the straight scale: in all, and per measurement
 _TAIL = 0.97  # the share of the values below the shoulder
+_MAX_TAIL_RATIO = 4.0  # a longer tail raises the shoulder, or it would take up most of the scale
 _MIN_TRIPLES, _MAX_SAMPLE = 200, 20_000  # measurements
 
 
@@ -57,6 +58,7 @@ class Scale:
         )
         z = (values - column.mean) / column.sd
         inside = (values > column.limits[0]) & (values < column.limits[1])  # a pile would reward any stretch
+        inside &= cohort.censoring_of(column.name)[measured] == 0
         rows = np.flatnonzero(same_patient[1:] & same_patient[:-1] & inside[1:-1]) + 1
         if interpolate := len(rows) >= _MIN_TRIPLES:
             # Over long gaps a course bends, which would pass for uneven noise. So the closest visits are preferred.
@@ -67,7 +69,9 @@ class Scale:
         rows = rows[:_MAX_SAMPLE]
         if len(rows) < 20 or not z.min() < 0 < z.max():
             return cls(column.mean, column.sd)
-        curvature = np.concatenate([[_STRAIGHT], -_CURVATURES / z.min(), -_CURVATURES / z.max()])[:, None]
+        curvature = np.concatenate(
+            [[_STRAIGHT], -_CURVATURES / z.min(), -_CURVATURES / z.max(), _logarithms(column, values)]
+        )[:, None]
         now, earlier, later = (np.log1p(curvature * z[rows + offset]) / curvature for offset in (0, -1, interpolate))
         regressors = [np.ones_like(now), earlier]
         if interpolate:
@@ -90,7 +94,8 @@ class Scale:
         if (best := int(nll.argmin())) == 0:
             return cls(column.mean, column.sd)
         chosen = float(curvature[best, 0])
-        knee, shoulder = np.quantile(1 + chosen * z, [0, _TAIL]).round(2).tolist()
+        knee, tail, top = np.quantile(1 + chosen * z, [0, _TAIL, 0.999])
+        knee, shoulder = (float(f"{end:.2g}") for end in (knee, max(tail, top / _MAX_TAIL_RATIO)))
         warped = cls(column.mean, column.sd, chosen, knee, shoulder).transform(values)
         return cls(column.mean, column.sd, chosen, knee, shoulder, float(warped.mean()), float(warped.std()))
 
@@ -112,6 +117,15 @@ class Scale:
         logged = (transformed.double() * self.spread + self.centre) * self.curvature
         curved = logged.exp().clamp(self.knee, self.shoulder)
         return (curved * (1 + logged - curved.log()) - 1) * (self.sd / self.curvature) + self.mean
+
+
+def _logarithms(column: Column, values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The curvatures of `log(value + shift)` for a marker that is never negative, with shifts of the size of its lowest
+    values. Where it spans orders of magnitude, any share of its mean would be far too large a shift."""
+    if values.min() < 0:
+        return np.empty(0)
+    low = np.quantile(values[values > 0], 0.01)
+    return column.sd / (column.mean + low * np.array([0.1, 1.0, 10.0]))
 
 
 def _is_noise_free(residuals: NDArray[np.float64], adjacent: NDArray[np.bool_]) -> bool:

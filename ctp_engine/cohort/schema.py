@@ -13,6 +13,7 @@ from ctp_engine.cohort.column import Column, Role
 from ctp_engine.cohort.review import review
 from ctp_engine.cohort.screening import screen, unnamed_treatments
 from ctp_engine.errors import InputError
+from ctp_engine.tables.numerals import Censoring
 from ctp_engine.tables.words import days_in
 from ctp_engine.text import counted, fold, hint, quoted
 
@@ -100,6 +101,12 @@ class Schema:
             values = column.coded(cohort)
             numbers[:, position] = cohort.first(values)[cohort.patient_index] if column.role == "static" else values
         return numbers
+
+    def censoring(self, cohort: Cohort) -> Censoring:
+        """Of the features, as [visits, features]. Only a number can be censored."""
+        return np.column_stack(
+            [cohort.censoring_of(name) * (self.columns[name].kind == "number") for name in self.features]
+        )
 
     def review(self, cohort: Cohort) -> tuple[tuple[str, ...], NDArray[np.bool_]]:
         """Notes on what looks wrong in new patients, and which [patients, features] cannot be trusted for it."""

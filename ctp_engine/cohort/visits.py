@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ctp_engine.errors import InputError
 from ctp_engine.tables import limits
 from ctp_engine.tables.cells import Values, without_missing_words
+from ctp_engine.tables.numerals import Censoring
 from ctp_engine.tables.table import Table, as_mask, as_text, factorise, is_text, is_value, row_numbers
 from ctp_engine.tables.times import BASELINE
 from ctp_engine.text import fold, quoted
@@ -71,6 +72,13 @@ class Visits:
         counts = np.bincount(patient_index[is_new])
         limits.VISITS.check(counts.max(), f"The history of patient {quoted([ids[counts.argmax()]])}")
         return cls(of_row, patient_index[is_new], times[is_new])
+
+    def combine_censoring(
+        self, censoring: Censoring, positions: NDArray[np.int64] | slice, differs: NDArray[np.bool_]
+    ) -> Censoring:
+        """That of each visit, given the visits whose rows' numbers disagreed, which `combine` averages."""
+        sums = np.bincount(self.of_row[positions], censoring, len(self.times))
+        return (np.sign(sums) * ~differs).astype(np.int8)
 
     def combine(
         self, values: Values, positions: NDArray[np.int64] | slice, are_codes: bool

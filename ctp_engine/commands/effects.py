@@ -27,7 +27,7 @@ def add_parser(commands: options.Commands) -> None:
     fit.add_argument("--treatment", required=True, metavar="COLUMN", help="whether it was given at each visit")
     fit.add_argument("--outcome", required=True, metavar="COLUMN", help="a measurement, or a yes/no sign")
     fit.add_argument("--horizon", type=int, default=1, metavar="N", help="so many visits later (default: 1)")
-    options.add_fitting(fit)
+    options.add_fitting(fit, members=16)
     fit.set_defaults(run=run_fit)
 
     estimate = steps.add_parser(

@@ -16,7 +16,7 @@ def add_parser(commands: Commands) -> None:
         epilog="Example: ctp fit visits.csv --id id --time day --static age sex --treatments drug --out my-model",
     )
     parser.add_argument("table", metavar="TABLE", help="CSV, TSV, xlsx or Parquet")
-    add_fitting(parser)
+    add_fitting(parser, members=32)
     parser.add_argument("--knowledge", metavar="FILE", help="TOML or JSON: required and forbidden edges, and tiers")
     parser.add_argument("--feedback", action="store_true", help="allow loops in the graph")
     parser.set_defaults(run=run)

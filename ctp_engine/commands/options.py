@@ -36,11 +36,13 @@ def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", default="auto", help="auto (the default), cpu or cuda")
 
 
-def add_fitting(parser: argparse.ArgumentParser) -> None:
+def add_fitting(parser: argparse.ArgumentParser, members: int) -> None:
     """What every kind of fit takes, besides its table."""
     parser.add_argument("--out", "-o", required=True, metavar="DIR", help="the folder to save the model as")
     parser.add_argument("--overwrite", action="store_true", help="replace the model that is already there")
-    parser.add_argument("--members", type=int, default=16, metavar="N", help="the ensemble's size (default: 16)")
+    parser.add_argument(
+        "--members", type=int, default=members, metavar="N", help=f"the ensemble's size (default: {members})"
+    )
     parser.add_argument("--effort", type=float, default=1.0, metavar="X", help="scales the steps (default: 1)")
     parser.add_argument("--seed", type=int, default=0, metavar="N")
     parser.add_argument("--title", help="the model's name in the dashboard")

@@ -13,7 +13,7 @@ _OPTIONS = {
     "noise": (float, "measurement error as a share of the value, such as 0.02"),
     "missing": (float, "the share of empty cells"),
     "configuration": (int, "hao, zheng, mm: patients differ in (1) constants, (2) first state or (3) both"),
-    "variant": (int, "mm, mixed, adni-shaped: picks the graph and equations"),
+    "variant": (int, "mm, mixed, adni-shaped, awkward: picks the graph and equations"),
     "labs": (int, "mixed: the number of lab values"),
     "gamma": (float, "icu: how much the hidden severity weighs in who is treated, from 0 to 1"),
 }
@@ -26,7 +26,7 @@ def add_parser(commands: Commands) -> None:
         description="Write a simulated visit table as CSV. Each simulator has its own defaults.",
         epilog="Example: ctp simulate alzheimer --patients 300 --out visits.csv",
     )
-    names = "alzheimer, hao, zheng, mm25, mm50, mixed, mixed-drug, adni-shaped or icu"
+    names = "alzheimer, hao, zheng, mm25, mm50, mixed, mixed-drug, adni-shaped, awkward or icu"
     parser.add_argument("name", metavar="NAME", help=names)
     for option, (kind, meaning) in _OPTIONS.items():
         parser.add_argument(f"--{option.replace('_', '-')}", type=kind, metavar="N", help=meaning)

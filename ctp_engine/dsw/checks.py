@@ -12,7 +12,7 @@ from jaxtyping import Bool, Float, Int
 from ctp_engine.dsw.card import AverageEffect, Balance, Checks, OutcomeValidation
 from ctp_engine.dsw.estimand import Decisions
 from ctp_engine.dsw.weights import overlap_limits, stabilised_weights
-from ctp_engine.evaluation.metrics import forecast_errors
+from ctp_engine.evaluation.metrics import error_ratio, forecast_errors
 
 BALANCED = 0.1  # the customary limit for a standardised mean difference
 ARMS = ("untreated", "treated")
@@ -88,13 +88,12 @@ def validate_outcomes(decisions: Decisions, predicted: Float[np.ndarray, "visit 
     known = decisions.has_outcome
     outcome, mean = decisions.outcome[known], float(decisions.outcome[known].mean())
     last_value = np.nan_to_num(decisions.last_outcome[known], nan=mean)
-    errors = forecast_errors(outcome, decisions.factual(predicted)[known], last_value, mean)
-    beats = errors["rmse"] < errors["last_value_rmse"]
-    verdict = (
-        f"On unseen patients the outcome's RMSE is {errors['rmse']:.3g}, "
-        f"{'against' if beats else 'no better than the'} {errors['last_value_rmse']:.3g} for its last value."
-    )
-    return {**errors, "beats_last_value": beats, "verdict": verdict}
+    forecast = decisions.factual(predicted)[known]
+    ratio = error_ratio(forecast - outcome, last_value - outcome, decisions.patient[known])
+    return {
+        **forecast_errors(outcome, forecast, last_value, mean),
+        **ratio.validation("On the outcomes of unseen patients"),
+    }
 
 
 def _balance(

@@ -64,8 +64,13 @@ def fit_effects(
         if not np.isfinite(predicted).all():
             raise FitError("The fit diverged, so there is no model. Look for extreme values, or try another seed.")
         decisions = estimand.decisions(cohort, schema)
+        # Each member is corrected on the patients of the other folds, so its own still judge the model that is saved.
+        fold = folds.patient[cohort.patient_index]
+        network.shift_effect(
+            np.array([encoding.outcome.effect_correction(decisions, predicted, fold != own) for own in folds.member])
+        )
+        predicted = cross_fitted(network, tensors, folds).cpu().numpy()
         checks = run_checks(decisions, predicted, encoding.covariates(cohort))
-        network.shift_effect(encoding.outcome.effect_correction(decisions, predicted))
         report(1.0, "Checking overlap and balance")
 
     card: EffectCard = {

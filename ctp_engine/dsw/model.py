@@ -123,7 +123,7 @@ class EffectModel(FittedModel):
         return {"encoding": self.encoding.to_json(), "card": self.card}, self.network.state_dict()
 
     @classmethod
-    def _restore(cls, description: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Self:
+    def _restore(cls, description: Mapping[str, Any], tensors: Mapping[str, Tensor], version: int) -> Self:
         encoding, card = DecisionEncoding.from_json(description["encoding"]), description["card"]
         network = DSWNetwork(card["members"], *encoding.sizes, EffectSettings(**card["settings"]["network"]))
         network.to(tensors["embed"].device).load_state_dict(tensors)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
@@ -79,9 +80,9 @@ class DSWNetwork(nn.Module):
         means = torch.baddbmm(means, self.skip, inputs).mT.unflatten(1, (visits, batch))
         return NetworkOutput(means[..., 0], means[..., 1:], effect.mT.unflatten(1, (visits, batch)), attention)
 
-    def shift_effect(self, by: float) -> None:
-        """Add a constant to every member's effect on the first target."""
-        self.out_context.data[:, self.skip.shape[1], 0] += by
+    def shift_effect(self, by: Float[np.ndarray, " member"]) -> None:
+        """Add a constant to each member's effect on the first target."""
+        self.out_context.data[:, self.skip.shape[1], 0] += torch.tensor(by).to(self.out_context)
 
     def _recurrence(
         self, mixed: Float[Tensor, "member width step batch"], gated: Float[Tensor, "member 3*width step batch"]

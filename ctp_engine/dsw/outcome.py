@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
@@ -53,13 +53,15 @@ class OutcomeScale:
             return binary_cross_entropy_with_logits(self.centre + self.spread * output, target, reduction="none")
         return (output - target).square() / 2
 
-    def effect_correction(self, decisions: Decisions, predicted: Float[np.ndarray, "visit 3"]) -> float:
-        """The constant, in units of the output, that the effects still lack on patients who were not trained on.
+    def effect_correction(
+        self, decisions: Decisions, predicted: Float[np.ndarray, "visit 3"], among: Bool[np.ndarray, " visit"]
+    ) -> float:
+        """The constant, in units of the output, that the effects still lack in cross-fitted predictions `among` these.
 
-        Early stopping and weight decay pull every effect towards 0. This is one Newton step on that constant, under a
+        Weight decay pulls every effect towards 0. This is one Newton step on that constant, under a
         standard normal prior that keeps it finite where there is no overlap.
         """
-        has_outcome = decisions.has_outcome
+        has_outcome = decisions.has_outcome & among
         treatment_residual, fitted = (
             (decisions.treatment - predicted[:, 0])[has_outcome],
             decisions.factual(predicted)[has_outcome],

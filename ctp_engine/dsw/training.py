@@ -17,9 +17,8 @@ from ctp_engine.dsw.tensors import DecisionTensors, WindowRows, scoring_windows
 from ctp_engine.dsw.weights import WEIGHT_LIMIT, stabilised_weights
 
 FOLDS = 8
-_CHECKPOINTS = 15
 _PLANNED = 100  # steps whose batches are drawn and sent to the device together
-_VALIDATION_VISITS = 6000  # per member and checkpoint, and per batch when predicting
+_VALIDATION_VISITS = 6000  # per member and batch
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,7 @@ def train(
     effort: float,
     rng: np.random.Generator,
 ) -> Iterator[float]:
-    """Fit `network` in place, yielding the share done. Each member ends as it was when it did best on its fold."""
+    """Fit `network` in place, yielding the share done. A member's fold has no say in it, nor in when it stops."""
     device, windows = tensors.inputs.device, scoring_windows(tensors.starts)
     visits = int(tensors.starts[-1])
     default_steps = min(
@@ -102,12 +101,6 @@ def train(
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, settings.learning_rate, total_steps=steps, pct_start=0.15, cycle_momentum=False, final_div_factor=4
     )
-    validation_windows = len(windows) * _VALIDATION_VISITS * FOLDS // visits
-    validation_batches = list(folds.held_out(windows[rng.permutation(len(windows))[:validation_windows]], device))
-    best, lowest_loss = (
-        [p.detach().clone() for p in parameters],
-        torch.full((network.members,), torch.inf, device=device),
-    )
     batches = _batches(windows, folds, min(settings.batch_visits, visits), rng, device)
     for step, (rows, scored) in zip(range(1, steps + 1), batches, strict=False):
         optimiser.zero_grad()
@@ -115,14 +108,7 @@ def train(
         _clip_each_member(parameters)
         optimiser.step()
         schedule.step()
-        if (steps - step) % max(steps // _CHECKPOINTS, 5) == 0:
-            with torch.no_grad():
-                loss = torch.stack([objective(network, *batch) for batch in validation_batches]).sum(0)
-                better, lowest_loss = loss < lowest_loss, torch.fmin(loss, lowest_loss)
-                best = [torch.where(_per_member(better, p), p, kept) for p, kept in zip(parameters, best, strict=True)]
         yield step / steps
-    for parameter, kept in zip(parameters, best, strict=True):
-        parameter.data = kept
 
 
 @torch.no_grad()

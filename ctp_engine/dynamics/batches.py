@@ -67,10 +67,11 @@ class BatchLoader:
         self._first, self._length = (torch.tensor(x, device=device) for x in (first, histories.length))
         self._has_intervals = bool((lower < upper).any())
 
-    def all_patients(self) -> Batch:
-        """Every patient in order, for one model, and all active to the end."""
+    def all_patients(self, models: int = 1) -> Batch:
+        """Every patient in order, for each model, and all active to the end."""
         count = len(self.histories)
-        return self._gather(torch.arange(count, device=self.device)[None], [count] * int(self.histories.length.max()))
+        patients = torch.arange(count, device=self.device).expand(models, -1)
+        return self._gather(patients, [count] * int(self.histories.length.max()))
 
     def batches(self, patients: Int[np.ndarray, "batch model patient"]) -> Iterator[Batch]:
         """These batches in turn, each sorted with the longest histories first."""

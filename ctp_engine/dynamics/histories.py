@@ -53,7 +53,7 @@ class Histories:
         numbers = schema.numbers(cohort, (*schema.features, *schema.static, *schema.treatments))
         values, static, recorded = np.split(numbers, np.cumsum([len(schema.features), len(schema.static)]), axis=1)
         lower, upper = np.full((2, len(time), values.shape[1]), np.nan)
-        lower[knot_of_visit], upper[knot_of_visit] = space.observation_bounds(values)
+        lower[knot_of_visit], upper[knot_of_visit] = space.observation_bounds(values, schema.censoring(cohort))
         if schema.treatments:
             recorded = np.nan_to_num(cohort.carried_forward(recorded))
         recorded = recorded[next_visit - (steps_to_visit > 0)]

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-HIDDEN_STATES = 1
-
 
 @dataclass(frozen=True)
 class StateIndex:
@@ -17,7 +15,7 @@ class StateIndex:
     """
 
     n_features: int
-    n_hidden: int = HIDDEN_STATES
+    n_hidden: int
 
     @property
     def n_states(self) -> int:

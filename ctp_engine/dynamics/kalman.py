@@ -1,14 +1,14 @@
 """A continuous-discrete extended Kalman filter over the augmented state, and its Rauch-Tung-Striebel smoother."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from torch import Tensor
 
 from ctp_engine.dynamics.batches import Batch
-from ctp_engine.dynamics.indices import StateIndex
 from ctp_engine.dynamics.likelihoods import Likelihood, PseudoObservation, student_t_kernel, student_t_log_normaliser
 from ctp_engine.dynamics.noise import NoiseModel
 from ctp_engine.dynamics.solver import STATE_BOUND
@@ -30,24 +30,16 @@ class FilterStep:
     cross_covariance: Float[Tensor, "model patient state augmented"] | None
     """Of the predicted states with the augmented state at the knot before. None at the first knot."""
     exogenous: Float[Tensor, "model patient exogenous"]
+    nll: Float[Tensor, "model patient feature"]  # of each whitened innovation, without the normaliser of Student's t
+    unexplained: Float[Tensor, "model patient feature"]  # the part of each innovation that the robust update left out
 
 
-def kalman_filter(
-    field: VectorField,
-    noise: NoiseModel,
-    batch: Batch,
-    keep_steps: bool = False,
-    assimilate: Bool[Tensor, "knot model patient 1"] | None = None,
-) -> tuple[Float[Tensor, "model patient"], list[FilterStep]]:
-    """The negative log marginal likelihood of each history and, with `keep_steps`, the filter's steps.
-
-    Where `assimilate` is false, a visit is forecast and scored, but does not update the estimate.
-    """
+def kalman_filter(field: VectorField, noise: NoiseModel, batch: Batch) -> Iterator[FilterStep]:
+    """The filter's steps, knot by knot. Each has the patients that are still active."""
     index, exposure, static = noise.index, batch.initial_exposure, batch.static
     mean = noise.initial_mean(static, batch.time[0])
     estimate = Gaussian(mean, (noise.initial_cholesky @ noise.initial_cholesky.mT).expand(*mean.shape, -1))
-    nll = (batch.is_number.sum(0) * student_t_log_normaliser(noise.degrees_of_freedom)).sum(-1)
-    steps, cross_covariance = [], None
+    cross_covariance = None
     for knot, active in enumerate(batch.n_active):
         if active < static.shape[1]:
             estimate = Gaussian(estimate.mean[:, :active], estimate.covariance[:, :active])
@@ -63,33 +55,42 @@ def kalman_filter(
             estimate, cross_covariance = _predict(field, noise, estimate, exogenous, dt)
         exogenous, predicted = torch.cat([static, exposure, time], dim=-1), estimate
         expected = field.output(predicted.mean[..., index.states], exogenous)[..., index.features]
-        weight = None if assimilate is None else assimilate[here]
-        estimate, visit_nll = _update(noise, predicted, expected, batch.likelihoods(here), weight)
-        nll = nll + torch.nn.functional.pad(visit_nll, (0, nll.shape[1] - active))
-        if keep_steps:
-            steps.append(FilterStep(predicted, estimate, cross_covariance, exogenous))
-    return nll, steps
+        estimate, nll, unexplained = _update(noise, predicted, expected, batch.likelihoods(here))
+        unexplained = unexplained * batch.is_number[here]
+        estimate = _jumped(noise, estimate, unexplained)
+        yield FilterStep(predicted, estimate, cross_covariance, exogenous, nll, unexplained)
 
 
-def rts_smoother(steps: list[FilterStep], index: StateIndex) -> list[Gaussian]:
-    """The posterior at each knot, given all the visits. The random effects are constant, so theirs is the last one."""
-    states, effects = index.states, index.random_effects
-    last = steps[-1].updated
-    smoothed = [last]
+def marginal_nll(steps: Iterable[FilterStep], noise: NoiseModel, batch: Batch) -> Float[Tensor, "model patient"]:
+    """The negative log marginal likelihood of each history."""
+    nll = (batch.is_number.sum(0) * student_t_log_normaliser(noise.degrees_of_freedom)).sum(-1)
+    for step in steps:
+        nll = nll + torch.nn.functional.pad(step.nll.sum(-1), (0, nll.shape[1] - step.nll.shape[1]))
+    return nll
+
+
+def rts_smoother(steps: list[FilterStep], noise: NoiseModel) -> Iterator[Gaussian]:
+    """The posterior at each knot given all the visits, from the last knot backwards.
+
+    The random effects are constant, so theirs is the last knot's. A jump counts as process noise before its visit.
+    """
+    states, effects = noise.index.states, noise.index.random_effects
+    smoothed = last = steps[-1].updated
+    yield last
     for step, following in zip(steps[-2::-1], steps[:0:-1], strict=True):
         assert following.cross_covariance is not None
-        filtered, predicted = step.updated, following.predicted
+        filtered, predicted = step.updated, _jumped(noise, following.predicted, following.unexplained)
         cross_covariance = torch.cat([following.cross_covariance, filtered.covariance[..., effects, :]], dim=-2)
         gain = torch.linalg.solve_ex(predicted.covariance, cross_covariance).result[..., states].mT
-        mean = filtered.mean[..., states] + (gain @ (smoothed[-1].mean - predicted.mean)[..., None])[..., 0]
-        change = gain @ (smoothed[-1].covariance - predicted.covariance)
+        mean = filtered.mean[..., states] + (gain @ (smoothed.mean - predicted.mean)[..., None])[..., 0]
+        change = gain @ (smoothed.covariance - predicted.covariance)
         covariance = _block_covariance(
             filtered.covariance[..., states, states] + change @ gain.mT,
             filtered.covariance[..., states, effects] + change[..., effects],
             last.covariance[..., effects, effects],
         )
-        smoothed.append(Gaussian(torch.cat([mean, last.mean[..., effects]], -1), covariance))
-    return smoothed[::-1]
+        smoothed = Gaussian(torch.cat([mean, last.mean[..., effects]], -1), covariance)
+        yield smoothed
 
 
 def _predict(
@@ -140,9 +141,8 @@ def _update(
     estimate: Gaussian,
     expected: Float[Tensor, "model patient feature"],
     likelihoods: list[Likelihood],
-    assimilate: Bool[Tensor, "model patient 1"] | None,
-) -> tuple[Gaussian, Float[Tensor, "model patient"]]:
-    """The measurement update for one visit, and that visit's negative log likelihood.
+) -> tuple[Gaussian, Float[Tensor, "model patient feature"], Float[Tensor, "model patient feature"]]:
+    """The measurement update for one visit, with the `nll` and the `unexplained` part of a `FilterStep`.
 
     The whitened innovations follow Student's t, so each gets a robust weight and an outlier moves the estimate little.
     A missing cell has precision 0, which lets all patients share one batch of full matrices.
@@ -165,11 +165,21 @@ def _update(
     gain, innovation = whitened[..., covariance_columns], whitened[..., innovation_column]
     nll = nll + student_t_kernel(innovation, dof) + cholesky.diagonal(dim1=-2, dim2=-1).log()
     robust_weight = ((dof + 1) / (dof + innovation * innovation)).clamp(max=1.0)
-    if assimilate is not None:
-        robust_weight = robust_weight * assimilate
+    unexplained = (1 - robust_weight) * innovation * cholesky.diagonal(dim1=-2, dim2=-1) * sd
     change = (gain * robust_weight[..., None]).mT @ whitened
     mean = estimate.mean + change[..., innovation_column]
-    return Gaussian(mean, estimate.covariance - change[..., covariance_columns]), nll.sum(-1)
+    return Gaussian(mean, estimate.covariance - change[..., covariance_columns]), nll, unexplained
+
+
+def _jumped(noise: NoiseModel, estimate: Gaussian, unexplained: Float[Tensor, "model patient feature"]) -> Gaussian:
+    """The estimate after each state may have jumped by what its outlying measurement left unexplained.
+
+    It has the moments of the mixture of a jump and none, so the next visit can settle which it was.
+    """
+    pad = partial(torch.nn.functional.pad, pad=(0, noise.index.n_augmented - noise.index.n_features))
+    shift = noise.jump_probability * unexplained
+    variance = torch.diag_embed(pad(shift * (unexplained - shift)))
+    return Gaussian(estimate.mean + pad(shift), estimate.covariance + variance)
 
 
 def _exponential_integral(dt: Tensor, rate: Tensor) -> Tensor:

@@ -1,16 +1,18 @@
 """A batch of CTP models: their weights, their causal masks, and their state estimator."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self
 
+import numpy as np
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from ctp_engine.dynamics.batches import Batch
 from ctp_engine.dynamics.encoder import encoder_loss, initial_encoder_weights
-from ctp_engine.dynamics.kalman import kalman_filter
+from ctp_engine.dynamics.kalman import kalman_filter, marginal_nll
 from ctp_engine.dynamics.noise import NoiseModel, initial_noise_weights
 from ctp_engine.dynamics.state_space import StateSpace
 from ctp_engine.dynamics.vector_field import VectorField, Weights, initial_field_weights
@@ -30,18 +32,20 @@ class NeuralODE:
     def untrained(
         cls,
         space: StateSpace,
-        mask: Float[Tensor, "1 state input"],
+        mask: Float[Tensor, "model state input"],
         units: int,
         estimator: StateEstimator,
         has_random_effects: bool,
-        seed: int,
+        generator: torch.Generator,
     ) -> Self:
-        """One model with random weights, on the device of `mask`."""
-        generator = torch.Generator().manual_seed(seed)
-        weights = initial_field_weights(space, units, generator) | initial_noise_weights(space)
-        if estimator == "encoder":
-            weights |= initial_encoder_weights(space, generator)
-        return cls.of(space, weights, mask, has_random_effects)
+        """Models with independent random weights, on the device of `mask`."""
+        models = []
+        for _ in mask:
+            weights = initial_field_weights(space, units, generator) | initial_noise_weights(space)
+            models.append(weights | (initial_encoder_weights(space, generator) if estimator == "encoder" else {}))
+        return cls.of(
+            space, {name: torch.cat([each[name] for each in models]) for name in models[0]}, mask, has_random_effects
+        )
 
     @classmethod
     def of(
@@ -68,22 +72,31 @@ class NeuralODE:
     def noise(self) -> NoiseModel:
         return NoiseModel(self.weights, self.space.state_index, self.is_binary, self.has_random_effects)
 
-    def repeated(self, count: int) -> Self:
-        """This one model, `count` times."""
-        return self.with_weights({name: each.expand(count, *each.shape[1:]) for name, each in self.weights.items()})
+    def select(self, models: Sequence[int] | Int[np.ndarray, " chosen"]) -> Self:
+        """These models, which may repeat."""
+        index = torch.tensor(models, device=self.mask.device)
+        return replace(self, weights={name: each[index] for name, each in self.weights.items()}, mask=self.mask[index])
+
+    def with_gains(self, gains: Float[Tensor, "model state input"]) -> Self:
+        """With all the weights by which a state reads an input multiplied by that gain."""
+        weights = self.weights
+        return self.with_weights(
+            {
+                "input_weight": weights["input_weight"] * gains[:, :, None],
+                "linear": weights["linear"] * gains,
+                "interaction": weights["interaction"] * gains,
+                "feedthrough": weights["feedthrough"] * gains[:, :, self.space.input_index.exposures],
+            }
+        )
 
     def with_weights(self, weights: Weights) -> Self:
         """With these weights replaced, and the others kept."""
         return replace(self, weights=self.weights | weights)
 
     def loss(
-        self, batch: Batch, generator: torch.Generator | None, likelihood: bool = True, forecasting: bool = False
+        self, batch: Batch, generator: torch.Generator | None, likelihood: bool = True
     ) -> Float[Tensor, "model patient"]:
-        """The negative log likelihood of each history, or the encoder's `encoder_loss`.
-
-        With `forecasting`, the filter too must forecast a history from a random prefix, as the encoder always must.
-        """
+        """The negative log likelihood of each history, or the encoder's `encoder_loss`."""
         if self.estimator == "encoder":
             return encoder_loss(self.weights, self.vector_field, self.noise, batch, generator, likelihood)
-        assimilate = batch.random_prefixes(generator) if forecasting else None
-        return kalman_filter(self.vector_field, self.noise, batch, assimilate=assimilate)[0]
+        return marginal_nll(kalman_filter(self.vector_field, self.noise, batch), self.noise, batch)

@@ -24,6 +24,7 @@ def initial_noise_weights(space: StateSpace) -> Weights:
         "measurement_slope": torch.zeros(1, index.n_features),
         "measurement_loading": torch.full((1, index.n_features), 0.02),
         "degrees_of_freedom": torch.zeros(1, index.n_features),
+        "jump": torch.zeros(1, index.n_features),
     }
 
 
@@ -37,6 +38,7 @@ class NoiseModel:
     initial_cholesky: Float[Tensor, "model 1 augmented augmented"]  # of the covariance at a patient's first visit
     process_covariance: Float[Tensor, "model 1 state state"]  # per unit of model time
     degrees_of_freedom: Float[Tensor, "model 1 feature"]  # of the measurements' Student's t
+    jump_probability: Float[Tensor, "model 1 feature"]  # that an outlier is a jump of the state, and no error
 
     def __init__(
         self, weights: Weights, index: StateIndex, is_binary: Bool[Tensor, " state"] | None, random_effects: bool
@@ -64,6 +66,7 @@ class NoiseModel:
             self._log_sd_slope, loading = self._log_sd_slope * ~binary, loading * ~binary
         self._loading = loading[:, None]
         self.degrees_of_freedom = 3 + (2 * weights["degrees_of_freedom"] + 2.5).clamp(max=4.5).exp()[:, None]
+        self.jump_probability = (2 * weights["jump"] - 0.5).sigmoid()[:, None]
 
     def initial_mean(
         self, static: Float[Tensor, "model patient static"], time: Float[Tensor, "model patient 1"]

@@ -8,65 +8,88 @@ from torch import Tensor
 
 from ctp_engine.dynamics.batches import Batch
 from ctp_engine.dynamics.encoder import decode, encode, exogenous_at_knots, initial_state
-from ctp_engine.dynamics.kalman import kalman_filter, rts_smoother
+from ctp_engine.dynamics.kalman import FilterStep, kalman_filter, rts_smoother
 from ctp_engine.dynamics.neural_ode import NeuralODE
 
 
 @dataclass(frozen=True)
 class PosteriorDraws:
-    states: Float[Tensor, "draw patient knot state"]
-    random_effects: Float[Tensor, "draw patient random_effect"]  # unconstrained, for `RandomEffects.of`
-    exogenous: Float[Tensor, "patient knot exogenous"]
-    offset_variance_explained: Float[Tensor, "patient state"]  # 1 - posterior variance / prior variance
+    """One draw per model, at every knot or at the last one alone."""
+
+    states: Float[Tensor, "model patient knot state"]
+    exogenous: Float[Tensor, "model patient knot exogenous"]
+    random_effects: Float[Tensor, "model patient random_effect"]  # unconstrained, for `RandomEffects.of`
+    last_residual: Float[Tensor, "model patient feature"]
+    """Each feature's latest measured number minus its estimate then, in sds of the measurement noise."""
 
 
 @torch.no_grad()
-def posterior_draws(model: NeuralODE, batch: Batch, standard_normal: Float[Tensor, "draw augmented"]) -> PosteriorDraws:
-    """Reparametrised draws, `mean + cholesky @ standard_normal`, under one model.
+def posterior_draws(
+    model: NeuralODE, batch: Batch, standard_normal: Float[Tensor, "model augmented"], with_past: bool = True
+) -> PosteriorDraws:
+    """Reparametrised draws, `mean + cholesky @ standard_normal`. Each model estimates the states itself.
 
-    A draw uses the same standard normal vector at every knot, so it is as smooth as the posterior mean.
+    A draw uses the same standard normal vector at every knot, so it is as smooth as the posterior mean. Without
+    `with_past`, only the last knot is kept, which needs no smoother.
     """
-    draw = _encoder_draws if model.estimator == "encoder" else _smoother_draws
-    return draw(model, batch, standard_normal)
+    draw = _encoder_draws if model.estimator == "encoder" else _filter_draws
+    return draw(model, batch, standard_normal[:, None], with_past)
 
 
-def _smoother_draws(model: NeuralODE, batch: Batch, standard_normal: Float[Tensor, "draw augmented"]) -> PosteriorDraws:
-    index = model.space.state_index
-    steps = kalman_filter(model.vector_field, model.noise, batch, keep_steps=True)[1]
-    smoothed = rts_smoother(steps, index)
-    means = torch.cat([each.mean[..., index.states] for each in smoothed])
-    covariances = torch.cat([each.covariance[..., index.states, index.states] for each in smoothed])
-    states = means[..., None] + _cholesky(covariances) @ standard_normal[:, index.states].T
+def _filter_draws(
+    model: NeuralODE, batch: Batch, standard_normal: Float[Tensor, "model 1 augmented"], with_past: bool
+) -> PosteriorDraws:
+    steps: list[FilterStep] = []
+    index, residual = model.space.state_index, torch.zeros_like(batch.lower[0])
+    for knot, step in enumerate(kalman_filter(model.vector_field, model.noise, batch)):
+        steps = [*steps, step] if with_past else [step]
+        residual = _latest_residual(model, batch, knot, step.updated.mean[..., index.states], step.exogenous, residual)
+    states = [
+        _draw(
+            each.mean[..., index.states],
+            each.covariance[..., index.states, index.states],
+            standard_normal[..., index.states],
+        )
+        for each in rts_smoother(steps, model.noise)
+    ]
+    last = _draw(steps[-1].updated.mean, steps[-1].updated.covariance, standard_normal)
+    exogenous = torch.stack([step.exogenous for step in steps], dim=2)
+    return PosteriorDraws(torch.stack(states[::-1], dim=2), exogenous, last[..., index.random_effects], residual)
 
-    mean, covariance = smoothed[-1].mean[0], smoothed[-1].covariance[0]
-    effects = index.random_effects
-    random_effects = mean[:, effects, None] + _cholesky(covariance)[:, effects] @ standard_normal.T
-    variance_ratio = covariance.diagonal(dim1=-2, dim2=-1) / (model.noise.initial_cholesky[0] ** 2).sum(-1)
-    return PosteriorDraws(
-        states.permute(3, 1, 0, 2),
-        random_effects.permute(2, 0, 1),
-        torch.cat([step.exogenous for step in steps]).transpose(0, 1),
-        1 - variance_ratio[:, index.offsets],
-    )
 
-
-def _encoder_draws(model: NeuralODE, batch: Batch, standard_normal: Float[Tensor, "draw augmented"]) -> PosteriorDraws:
-    index = model.space.state_index
+def _encoder_draws(
+    model: NeuralODE, batch: Batch, standard_normal: Float[Tensor, "model 1 augmented"], with_past: bool
+) -> PosteriorDraws:
+    index, residual = model.space.state_index, torch.zeros_like(batch.lower[0])
     mean, sd = encode(model.weights, batch)
-    draws, patients = len(standard_normal), mean.shape[1]
-    initial = torch.cat([initial_state(model.noise, batch, mean + sd * draw) for draw in standard_normal], dim=1)
+    initial = initial_state(model.noise, batch, mean + sd * standard_normal)
     exogenous = exogenous_at_knots(model.vector_field, batch)
-    states = decode(
-        model.vector_field, index, initial, *(part.repeat(1, 1, draws, 1) for part in (exogenous, batch.dt))
-    )
+    states = decode(model.vector_field, index, initial, exogenous, batch.dt)
+    for knot in range(len(states)):
+        residual = _latest_residual(model, batch, knot, states[knot], exogenous[knot], residual)
+    kept = slice(None) if with_past else slice(-1, None)
     return PosteriorDraws(
-        states[:, 0].unflatten(1, (draws, patients)).permute(1, 2, 0, 3),
-        initial[0, :, index.random_effects].unflatten(0, (draws, patients)),
-        exogenous[:, 0].transpose(0, 1),
-        (1 - sd[0, :, index.offsets] ** 2).clamp(0, 1),
+        states[kept].movedim(0, 2), exogenous[kept].movedim(0, 2), initial[..., index.random_effects], residual
     )
 
 
-def _cholesky(covariance: Float[Tensor, "*batch n n"]) -> Float[Tensor, "*batch n n"]:
+def _latest_residual(
+    model: NeuralODE,
+    batch: Batch,
+    knot: int,
+    states: Float[Tensor, "model patient state"],
+    exogenous: Float[Tensor, "model patient exogenous"],
+    before: Float[Tensor, "model patient feature"],
+) -> Float[Tensor, "model patient feature"]:
+    expected = model.vector_field.output(states, exogenous)[..., model.space.state_index.features]
+    residual = (batch.lower[knot] - expected) / torch.hypot(*model.noise.measurement_noise(expected))
+    return torch.where(batch.is_number[knot] > 0, residual, before * (1 - batch.is_interval[knot]))
+
+
+def _draw(
+    mean: Float[Tensor, "model patient n"],
+    covariance: Float[Tensor, "model patient n n"],
+    standard_normal: Float[Tensor, "model 1 n"],
+) -> Float[Tensor, "model patient n"]:
     jitter = torch.diag_embed(1e-5 * covariance.diagonal(dim1=-2, dim2=-1) + 1e-9)
-    return torch.linalg.cholesky_ex(covariance + jitter).L
+    return mean + (torch.linalg.cholesky_ex(covariance + jitter).L * standard_normal[:, :, None]).sum(-1)

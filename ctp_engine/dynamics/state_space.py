@@ -7,7 +7,7 @@ from statistics import NormalDist
 from typing import Any, Self
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Shaped
 
 from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.cohort.column import Column
@@ -53,9 +53,10 @@ class StateSpace:
     time_scale: TimeScale
     thresholds: dict[str, list[float]]
     """For each ordinal feature (yes/no or a grade): the states at which one level gives way to the next."""
+    n_hidden: int
 
     @classmethod
-    def fit(cls, cohort: Cohort, schema: Schema) -> Self:
+    def fit(cls, cohort: Cohort, schema: Schema, n_hidden: int = 1) -> Self:
         thresholds = {}
         for name, values in zip(schema.features, schema.numbers(cohort, schema.features).T, strict=True):
             column = schema.columns[name]
@@ -65,7 +66,7 @@ class StateSpace:
                 measured, grades = values[~np.isnan(values)], np.array(column.level_values)
                 below = (measured[:, None] <= grades[:-1]).sum(0) + np.arange(1, len(grades))
                 thresholds[name] = [NormalDist().inv_cdf(share) for share in below / (len(measured) + len(grades))]
-        return cls(ColumnEncoding.fit(cohort, schema), TimeScale.fit(cohort), thresholds)
+        return cls(ColumnEncoding.fit(cohort, schema), TimeScale.fit(cohort), thresholds, n_hidden)
 
     @property
     def schema(self) -> Schema:
@@ -86,7 +87,7 @@ class StateSpace:
 
     @cached_property
     def state_index(self) -> StateIndex:
-        return StateIndex(len(self.features))
+        return StateIndex(len(self.features), self.n_hidden)
 
     @cached_property
     def input_index(self) -> InputIndex:
@@ -100,6 +101,18 @@ class StateSpace:
         widths = [*[1] * len(self.features), self.state_index.n_hidden, *exogenous, 1]
         return np.repeat(np.arange(len(widths)), widths)
 
+    def input_mask(self, graph: Bool[np.ndarray, "effect cause"], reads_time: bool) -> Bool[np.ndarray, "state input"]:
+        """Eq. 4's mask for a graph over the nodes. Every state also reads itself."""
+        with_time = np.hstack([graph, np.full((len(graph), 1), reads_time)])
+        mask = with_time[self.node_of_input[self.input_index.states]][:, self.node_of_input]
+        return mask | np.eye(*mask.shape, dtype=np.bool_)
+
+    def by_edge(self, values: Shaped[np.ndarray, "*batch state input"]) -> Float[np.ndarray, "*batch effect cause"]:
+        """Summed over the inputs of each node, with the features as the effects. Self-loops and time are left out."""
+        of_node = self.node_of_input[:, None] == np.arange(len(self.nodes))
+        sums = values[..., self.state_index.features, :].astype(float) @ of_node
+        return sums * (1 - np.eye(*sums.shape[-2:]))
+
     @cached_property
     def is_binary(self) -> Bool[np.ndarray, " state"]:
         """The states of yes/no features. Such a state is half the logit of a yes."""
@@ -110,16 +123,16 @@ class StateSpace:
         return np.array([column.limits for column in self.feature_columns], dtype=float).T
 
     def observation_bounds(
-        self, values: Float[np.ndarray, "visit feature"]
+        self, values: Float[np.ndarray, "visit feature"], censoring: Int[np.ndarray, "visit feature"]
     ) -> tuple[Float[np.ndarray, "visit feature"], Float[np.ndarray, "visit feature"]]:
         """The lower and upper bound of each measurement on the scale of the states, NaN where it is missing.
 
-        They are equal for a plain number. A yes or no, a grade, and a score on its floor or ceiling are
-        interval-censored.
+        They are equal for a plain number. A yes or no, a grade, a score on its floor or ceiling, and a value such
+        as `<80` are interval-censored.
         """
-        lower = self._feature_scale.transform(np.clip(values, *self.limits)).clip(-12, 12)
-        upper = np.where(values >= self.limits[1], OPEN_END, lower)
-        lower = np.where(values <= self.limits[0], -OPEN_END, lower)
+        lower, is_known = self._feature_scale.transform(np.clip(values, *self.limits)).clip(-12, 12), ~np.isnan(values)
+        upper = np.where((values >= self.limits[1]) | (is_known & (censoring > 0)), OPEN_END, lower)
+        lower = np.where((values <= self.limits[0]) | (is_known & (censoring < 0)), -OPEN_END, lower)
         for name, thresholds in self.thresholds.items():
             k, grades = self.features.index(name), np.array(self.schema.columns[name].level_values)
             level = np.searchsorted((grades[1:] + grades[:-1]) / 2, values[:, k])
@@ -147,8 +160,17 @@ class StateSpace:
         return self.exogenous_input(name, np.zeros(1)).shape[-1]
 
     def to_json(self) -> dict[str, Any]:
-        return self.encoding.to_json() | {"clock": asdict(self.time_scale), "cuts": self.thresholds}
+        return self.encoding.to_json() | {
+            "time_scale": asdict(self.time_scale),
+            "thresholds": self.thresholds,
+            "n_hidden": self.n_hidden,
+        }
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(ColumnEncoding.from_json(stored), TimeScale(**stored["clock"]), stored["cuts"])
+        return cls(
+            ColumnEncoding.from_json(stored),
+            TimeScale(**stored["time_scale"]),
+            stored["thresholds"],
+            stored["n_hidden"],
+        )

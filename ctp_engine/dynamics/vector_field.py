@@ -125,9 +125,8 @@ class VectorField:
             return state
         return torch.baddbmm(state, exogenous[..., self.index.exogenous.exposures], self.feedthrough.mT)
 
-    def feedthrough_of(self, exposures: Float[Tensor, "*batch exposure"]) -> Float[Tensor, "model *batch state"]:
-        """The feedthrough alone, of exposures that all models share."""
-        return (exposures.flatten(0, -2) @ self.feedthrough.mT).unflatten(1, exposures.shape[:-1])
+    def feedthrough_of(self, exposures: Float[Tensor, "#model *batch exposure"]) -> Float[Tensor, "model *batch state"]:
+        return (exposures.flatten(1, -2) @ self.feedthrough.mT).unflatten(1, exposures.shape[1:-1])
 
     def inputs(
         self,

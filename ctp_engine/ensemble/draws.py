@@ -7,7 +7,6 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-_INFLATION = 1.1  # the envelope of 16 plain draws would hold only 88% of the truth
 _CANDIDATES = 48
 _STATE, _OFFSET, _LOG_RATE, _PROCESS_NOISE, _EXTRAPOLATION = range(5)
 
@@ -18,23 +17,21 @@ class MemberDraws:
 
     @classmethod
     def sample(cls, members: int, states: int, generator: torch.Generator, device: torch.device) -> Self:
-        """Moment-matched normal draws.
+        """Moment-matched normal draws in antithetic pairs: neighbouring members have opposite ones.
 
         With plain random numbers, one feature's band would be half as wide as another's by luck. So each state's four
-        normal draws are centred, uncorrelated and of equal variance over the members. Of many such sets, the one whose
-        envelope is most nearly the same in all directions is kept.
+        normal draws are uncorrelated and have variance 1 over the members. Of many such sets, the one whose envelope is
+        most nearly the same in all directions is kept.
         """
-        kinds = len([_STATE, _OFFSET, _LOG_RATE, _PROCESS_NOISE])
-        draws = torch.randn(states, _CANDIDATES, members, kinds, generator=generator, dtype=torch.float64)
-        for _ in range(12):
-            draws = draws / draws.norm(dim=-1, keepdim=True).clamp(min=1e-9)
-            draws = draws - draws.mean(-2, keepdim=True)
-            if members > kinds:
-                draws = torch.linalg.qr(draws).Q
-            draws = draws / draws.square().mean(-2, keepdim=True).sqrt().clamp(min=1e-9)
+        kinds, pairs = len([_STATE, _OFFSET, _LOG_RATE, _PROCESS_NOISE]), members // 2
+        draws = torch.randn(states, _CANDIDATES, pairs, kinds, generator=generator, dtype=torch.float64)
+        if pairs >= kinds:
+            draws = torch.linalg.qr(draws).Q
+        draws = draws / draws.square().mean(-2, keepdim=True).sqrt()
+        draws = torch.nn.functional.pad(torch.stack([draws, -draws], dim=3).flatten(2, 3), (0, 0, 0, members % 2))
         directions = torch.randn(kinds, 256, generator=generator, dtype=torch.float64)
         best = (draws @ torch.nn.functional.normalize(directions, dim=0)).amax(-2).std(-1).argmin(-1)
-        normal = draws[torch.arange(states), best].permute(1, 2, 0).float() * _INFLATION
+        normal = draws[torch.arange(states), best].permute(1, 2, 0).float()
         ranks = torch.rand(members, states, generator=generator).argsort(0)
         offsets = torch.linspace(-1, 1, members)[ranks] * (members > 1)
         return cls(torch.cat([normal, offsets[:, None]], dim=1).to(device))

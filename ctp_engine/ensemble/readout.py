@@ -44,7 +44,7 @@ class Readout:
         arrays = (space.limits, ordinal, thresholds, increments, level_states)
         return cls(noise, space.encoding.feature_scale(device), *(torch.tensor(each, device=device) for each in arrays))
 
-    def expected_values(self, states: Float[Tensor, "*batch feature"]) -> Float[Tensor, "*batch feature"]:
+    def expected_values(self, states: Float[Tensor, "member *batch feature"]) -> Float[Tensor, "member *batch feature"]:
         """A number's noise-free value, a yes/no feature's probability, and a grade's expectation."""
         if not len(self.ordinal):
             return self.measured_values(states)
@@ -63,9 +63,17 @@ class Readout:
             states[..., self.ordinal] = self.level_states[:, 0] + (passed * self.level_states.diff()).sum(-1)
         return states.clamp(-10, 10).float()
 
-    def measurement_sd(self, states: Float[Tensor, "*batch feature"]) -> Float[Tensor, "*batch feature"]:
-        independent, loading = self.noise.measurement_noise(states.flatten(0, -2)[None].float())
-        return torch.hypot(independent, loading).view(states.shape)
+    def measurement_sd(self, states: Float[Tensor, "member *batch feature"]) -> Float[Tensor, "member *batch feature"]:
+        return torch.hypot(*self.noise.measurement_noise(states.flatten(1, -2).float())).view(states.shape)
+
+    def ordinal_interval(
+        self, states: Float[Tensor, "member *batch feature"], coverage: float
+    ) -> Float[Tensor, "2 *batch ordinal"]:
+        """The levels between which each ordinal feature is recorded with at least this probability."""
+        slope = LOGISTIC_SCALE / self.measurement_sd(states)[..., self.ordinal, None]
+        above = ((states[..., self.ordinal, None] - self.thresholds) * slope).sigmoid().mean(0)
+        passed = torch.stack([above >= (1 + coverage) / 2, above > (1 - coverage) / 2])
+        return self.limits[0, self.ordinal] + (passed * self.increments).sum(-1)
 
     def _values(self, states: Tensor, logit_slope: Tensor | float) -> Tensor:
         values = self.scale.inverse(states)

@@ -1,73 +1,59 @@
-"""An ensemble as the named tensors of a model folder."""
+"""An ensemble as the contents of a model folder."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
 
+import torch
 from torch import Tensor
 
 from ctp_engine.dynamics.neural_ode import NeuralODE
 from ctp_engine.dynamics.state_space import StateSpace
-from ctp_engine.dynamics.vector_field import VECTOR_FIELD_WEIGHTS, Weights
 from ctp_engine.ensemble.draws import MemberDraws
 from ctp_engine.ensemble.ensemble import Ensemble
+from ctp_engine.ensemble.evidence import Evidence
 from ctp_engine.ensemble.support import Support
 
-# The name of each weight in format 1.
-_STORED_NAMES = {
-    "input_weight": "first",
-    "unit_bias": "bias",
-    "output_weight": "second",
-    "linear": "skip",
-    "interaction": "cross",
-    "intercept": "drift",
-    "decay": "decay",
-    "feedthrough": "level",
-    "exposure_rate": "onset",
-    "initial_mean": "entry",
-    "initial_slopes": "entry_slopes",
-    "initial_sd": "entry_sd",
-    "initial_correlation": "entry_links",
-    "process_noise": "wander",
-    "process_loading": "shared_wander",
-    "measurement_noise": "scatter",
-    "measurement_slope": "scatter_slope",
-    "measurement_loading": "shared_scatter",
-    "degrees_of_freedom": "tails",
-    "lstm_weight": "gates",
-    "lstm_bias": "gate_bias",
-    "head_weight": "head",
-    "head_bias": "head_bias",
-}
-_STORED_SUPPORT = {"inputs": "family", "whitening": "whiten", "centres": "centre", "ranges": "ends"}
 
-
-def ensemble_tensors(ensemble: Ensemble) -> dict[str, Tensor]:
-    return {
-        **{f"centre.{_STORED_NAMES[name]}": weight for name, weight in ensemble.point_estimate.weights.items()},
-        **{f"members.{_STORED_NAMES[name]}": ensemble.members.weights[name] for name in VECTOR_FIELD_WEIGHTS},
-        **{f"support.{stored}": getattr(ensemble.support, name) for name, stored in _STORED_SUPPORT.items()},
-        "shared.mask": ensemble.point_estimate.mask,
-        "shared.draws": ensemble.draws.values,
-        "shared.ranges": ensemble.interval_quantiles,
-        "shared.correction": ensemble.bias_coefficients,
+def ensemble_contents(ensemble: Ensemble) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """A description as JSON, and tensors. A weight that the members of one start share is stored once."""
+    description = {
+        "space": ensemble.space.to_json(),
+        "has_random_effects": ensemble.members.has_random_effects,
+        "evidence": asdict(ensemble.evidence),
+        "horizon": ensemble.horizon,
+        "is_migrated": ensemble.is_migrated,
     }
+    tensors = {
+        "mask": ensemble.members.mask.bool(),
+        "draws": ensemble.draws.values,
+        "plausible_range": ensemble.plausible_range,
+        "interval_quantiles": ensemble.interval_quantiles,
+        "bias_coefficients": ensemble.bias_coefficients,
+        **{f"support.{name}": tensor for name, tensor in vars(ensemble.support).items()},
+    }
+    for name, weight in ensemble.members.weights.items():
+        is_new = torch.nn.functional.pad((weight[1:] != weight[:-1]).flatten(1).any(1), (1, 0), value=True)
+        tensors |= {f"weights.{name}": weight[is_new], f"rows.{name}": is_new.cumsum(0) - 1}
+    return description, tensors
 
 
-def restore_ensemble(
-    space: StateSpace, tensors: Mapping[str, Tensor], has_random_effects: bool, horizon: float
-) -> Ensemble:
-    """The inverse of `ensemble_tensors`, on the tensors' device."""
+def restore_ensemble(description: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> Ensemble:
+    """The inverse of `ensemble_contents`, on the tensors' device."""
 
-    def weights(group: str) -> Weights:
-        keys = {name: f"{group}.{stored}" for name, stored in _STORED_NAMES.items()}
-        return {name: tensors[key] for name, key in keys.items() if key in tensors}
+    def group(prefix: str) -> dict[str, Tensor]:
+        return {key.removeprefix(prefix): tensor for key, tensor in tensors.items() if key.startswith(prefix)}
 
-    point_estimate = NeuralODE.of(space, weights("centre"), tensors["shared.mask"], has_random_effects)
+    weights = {name: weight[tensors[f"rows.{name}"]] for name, weight in group("weights.").items()}
+    space = StateSpace.from_json(description["space"])
     return Ensemble(
-        point_estimate,
-        point_estimate.repeated(len(tensors["shared.draws"])).with_weights(weights("members")),
-        MemberDraws(tensors["shared.draws"]),
-        Support(**{name: tensors[f"support.{stored}"] for name, stored in _STORED_SUPPORT.items()}),
-        tensors["shared.ranges"],
-        tensors["shared.correction"],
-        horizon,
+        NeuralODE.of(space, weights, tensors["mask"].float(), description["has_random_effects"]),
+        MemberDraws(tensors["draws"]),
+        Support(**group("support.")),
+        Evidence(**description["evidence"]),
+        tensors["plausible_range"],
+        tensors["interval_quantiles"],
+        tensors["bias_coefficients"],
+        description["horizon"],
+        description["is_migrated"],
     )

@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from ctp_engine.dynamics.indices import StateIndex
+from ctp_engine.dynamics.indices import InputIndex
 from ctp_engine.dynamics.state_space import StateSpace
 
 _MAX_CLUSTERS = 6
@@ -16,12 +16,13 @@ _POINTS_PER_CLUSTER = 150
 _SMALL_CLUSTER, _PSEUDO_POINTS = 50, 30  # a cluster of fewer points is pooled with so many points' worth of the cohort
 _COVERED = 0.997
 _MARGIN = 1.15
+_RANGE_MARGIN = 0.3
 _MIN_SD = 0.03  # no ellipsoid is thinner than this many standard deviations
 
 
 @dataclass(frozen=True)
 class Support:
-    """For each feature, a few ellipsoids that cover the joint values of that feature and its parents in the graph.
+    """For each feature, a few ellipsoids that cover its joint values with its parents in the consensus graph.
 
     Judging each range alone would not do: where patients look alike, a hold within every range still leads to a
     combination that nobody showed.
@@ -36,13 +37,14 @@ class Support:
     def fit(
         cls,
         space: StateSpace,
-        mask: Float[Tensor, "1 state input"],
+        graph: Bool[np.ndarray, "effect cause"],
         observed: Float[Tensor, "point input"],
         generator: torch.Generator,
     ) -> Self:
         """From the inputs that the cohort's patients had at their visits. Hidden states and time do not count."""
-        observed, reads = observed.cpu().double(), mask[0, space.state_index.features].cpu().double().clone()
-        reads[:, space.state_index.hidden] = reads[:, space.input_index.time] = 0
+        like, observed = observed, _with_rising_exposures(observed.cpu().double(), space.input_index, generator)
+        reads = torch.tensor(space.input_mask(graph, reads_time=False)[space.state_index.features]).double()
+        reads[:, space.state_index.hidden] = 0
         is_used, inputs = (part[:, : int(reads.sum(1).max())] for part in reads.sort(descending=True, stable=True))
         points = observed[:, inputs].transpose(0, 1) * is_used[:, None]
         weights = _cluster_weights(points, generator)
@@ -53,9 +55,9 @@ class Support:
         radius = (residuals @ whitening).norm(dim=-1).amin(1).quantile(_COVERED, dim=-1)
         whitening = whitening / (_MARGIN * radius.clamp(min=1.0))[:, None, None, None]
         ranges = observed.quantile(torch.tensor([0.001, 0.999], dtype=torch.float64), dim=0)
-        ranges = ((ranges + torch.tensor([[-0.3], [0.3]])) * 10).round() / 10
+        ranges = ((ranges + torch.tensor([[-_RANGE_MARGIN], [_RANGE_MARGIN]])) * 10).round() / 10
         parts = (whitening.transpose(1, 2).flatten(2), (centres[:, :, None] @ whitening).flatten(1)[:, None], ranges)
-        return cls(inputs.to(mask.device), *(part.to(mask) for part in parts))
+        return cls(inputs.to(like.device), *(part.to(like) for part in parts))
 
     def distance(self, inputs: Float[Tensor, "*batch input"]) -> Float[Tensor, "*batch feature"]:
         """The Mahalanobis distance to the nearest ellipsoid's centre, scaled so that the support ends at 1."""
@@ -68,17 +70,18 @@ class Support:
         low, high = self.ranges[:, self._features]
         return (2 * inputs[..., self._features] - low - high).abs() / (high - low)
 
-    def saturate(
-        self, untreated: Float[Tensor, "*#batch feature"], change: Float[Tensor, "*batch feature"]
-    ) -> Float[Tensor, "*batch feature"]:
-        """The change of the states, levelling off within one standard deviation beyond the marginal range."""
-        low, high = (end - untreated for end in self.ranges[:, self._features])
-        within = change.clamp(low.clamp(max=0), high.clamp(min=0))
-        return within + (change - within).tanh()
-
     @property
     def _features(self) -> slice:
-        return StateIndex(len(self.inputs)).features
+        return slice(len(self.inputs))
+
+
+def _with_rising_exposures(
+    observed: Float[Tensor, "point input"], index: InputIndex, generator: torch.Generator
+) -> Float[Tensor, "_ input"]:
+    """Visits show an exposure only once it has built up, but every patient on a drug has passed through lower ones."""
+    rising = observed[observed[:, index.exposures].any(1)]
+    rising[:, index.exposures] *= torch.rand(len(rising), 1, generator=generator)
+    return torch.cat([observed, rising])
 
 
 def _cluster_weights(

@@ -1,7 +1,7 @@
 """A model's card: where it came from and how well it forecasts. It is plain JSON, and holds no patient's rows."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Required, TypedDict
+from typing import Any, NotRequired, Required, TypedDict
 
 from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.version import __version__
@@ -18,7 +18,8 @@ class Errors(TypedDict):
 class Validation(TypedDict):
     """Figures on patients whom the model was not trained on."""
 
-    beats_last_value: bool
+    beats_last_value: bool  # beyond doubt
+    interval: NotRequired[list[float]]  # 95%, of the RMSE over the last value's. Format 1 has none
     verdict: str
 
 
@@ -88,6 +89,7 @@ class ModelOptions(FitOptions):
     identify: bool
     threshold: float
     voters: int
+    hidden: NotRequired[int]
     push: float
 
 
@@ -98,7 +100,7 @@ class Card(CardHeader):
     knowledge: dict[str, list[list[str]]]
     cohort: FollowUpSummary
     limits: dict[str, list[float | None]]  # by feature; None is no limit
-    spread: float  # the factor on the members' distances from their mean
+    spread: NotRequired[float]  # format 1 only
     validation: ForecastValidation
 
 

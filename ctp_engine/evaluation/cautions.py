@@ -6,11 +6,14 @@ LOW_EFFORT = (
     "This was a quick look: its links and what-ifs can be wrong even where they seem sure. Fit the model in full."
 )
 WEAK = "This model forecasts no better than keeping the last value, so treat its what-ifs with doubt."
+UNPROVEN = "The cohort does not show that this model forecasts better than keeping the last value."
 
 
 def fit_cautions(options: FitOptions, validation: Validation) -> tuple[str, ...]:
     """Reasons to distrust all of a model's answers."""
-    return (LOW_EFFORT,) * (options["effort"] < 1) + (WEAK,) * (not validation["beats_last_value"])
+    low, _ = validation.get("interval", (1, 1))
+    weakness = WEAK if low >= 1 else UNPROVEN
+    return (LOW_EFFORT,) * (options["effort"] < 1) + (weakness,) * (not validation["beats_last_value"])
 
 
 def method_limitations(card: Card) -> tuple[str, ...]:

@@ -1,9 +1,11 @@
 """Measures of forecast error, for both kinds of model."""
 
-import numpy as np
-from jaxtyping import Float
+from dataclasses import dataclass
 
-from ctp_engine.evaluation.card import Errors
+import numpy as np
+from jaxtyping import Float, Int
+
+from ctp_engine.evaluation.card import Errors, Validation
 
 Guess = Float[np.ndarray, " n"] | float
 
@@ -30,3 +32,47 @@ def auc(truth: Float[np.ndarray, " n"], score: Float[np.ndarray, " n"]) -> float
     if not len(yes) or not len(no):
         return None
     return float(mannwhitneyu(yes, no, method="asymptotic").statistic / (len(yes) * len(no)))
+
+
+@dataclass(frozen=True)
+class ErrorRatio:
+    """A forecast's RMSE over that of the last value, with its 95% interval."""
+
+    estimate: float
+    low: float
+    high: float
+
+    def validation(self, opening: str) -> Validation:
+        """The verdict, as a sentence that goes on from `opening`."""
+        if self.high < 1:
+            finding = f"the forecasts erred {1 - self.estimate:.0%} less than carrying the last value forward"
+            finding += f" (95% interval {1 - self.high:.0%} to {1 - self.low:.0%})"
+        else:
+            finding = "the model does not beat" if self.low >= 1 else "we cannot tell whether the model beats"
+            finding += f" carrying the last value forward: its error is {self.estimate:.2f} times as large"
+            finding += f" (95% interval {self.low:.2f} to {self.high:.2f})"
+        return {
+            "beats_last_value": self.high < 1,
+            "interval": [self.low, self.high],
+            "verdict": f"{opening}, {finding}.",
+        }
+
+
+def error_ratio(
+    errors: Float[np.ndarray, " row *column"],
+    last_value_errors: Float[np.ndarray, " row *column"],
+    patient: Int[np.ndarray, " row"],
+) -> ErrorRatio:
+    """The interval is by the delta method on the logarithm, with a cluster per patient. NaN errors are left out."""
+    from scipy.special import stdtrit  # slow to import, and no question needs it
+
+    cluster = np.unique(patient, return_inverse=True)[1]
+    own, other = (
+        np.bincount(cluster, np.nansum(each.reshape(len(each), -1) ** 2, axis=1)) + 1e-18
+        for each in (errors, last_value_errors)
+    )
+    estimate, freedom = float(np.sqrt(own.sum() / other.sum())), len(own) - 1
+    influence = (own / own.sum() - other / other.sum()) / 2
+    # One patient says nothing about the others, for which a hundredfold interval stands.
+    margin = stdtrit(freedom, 0.975) * np.sqrt(influence @ influence * len(own) / freedom) if freedom else np.log(100)
+    return ErrorRatio(estimate, estimate * float(np.exp(-margin)), estimate * float(np.exp(margin)))

@@ -1,24 +1,57 @@
 """Fitting the prediction intervals and the bias correction to backtests."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from statistics import NormalDist
+from typing import Self
 
 import numpy as np
 import torch
 from jaxtyping import Bool, Float
 
-from ctp_engine.cohort.cohort import Cohort
-from ctp_engine.dynamics.histories import Histories
-from ctp_engine.ensemble.bias_correction import N_BIAS_REGRESSORS, bias_regressors
+from ctp_engine.dynamics.state_space import StateSpace
+from ctp_engine.ensemble.bias_correction import N_BIAS_REGRESSORS
 from ctp_engine.ensemble.ensemble import Ensemble
-from ctp_engine.evaluation.backtest import Backtest, HistorySplit
-from ctp_engine.evaluation.validation import NOMINAL_COVERAGE
-from ctp_engine.questions.times import QueryTimes
+from ctp_engine.evaluation.backtest import Backtest, Coverage, IntervalQuantiles
+from ctp_engine.evaluation.validation import COVERAGE_LEVELS
+from ctp_engine.questions.summaries import NOMINAL_COVERAGE
 
 _PRIOR_COUNT = 60  # measurements' worth of belief that a feature's residuals are like all the features'
-_OPTIMISM = 11.0  # over the number of training patients: the share by which errors grow out of sample
-_SHARES_SHOWN = (0.3, 0.5, 0.7)  # of a history, in the backtests for the bias correction
+_FOLDS = 5
 _RIDGE = 60.0  # measurements' worth of belief in no bias
+_MAX_SLOPE_RATIO = 100.0  # between the two ends of a feature's scale
+
+
+@dataclass(frozen=True)
+class Calibration:
+    bias_coefficients: Float[np.ndarray, "feature regressor"]
+    quantiles: IntervalQuantiles
+
+    @classmethod
+    def fit(cls, backtests: Sequence[Backtest], space: StateSpace) -> Self:
+        rows = Backtest.concatenate(backtests)
+        coefficients = bias_coefficients(rows, np.array([column.sd for column in space.feature_columns]))
+        corrected, is_pooled = rows.corrected(coefficients), ~space.is_binary[space.state_index.features]
+        return cls(coefficients, {level: residual_quantiles(corrected, is_pooled, level) for level in COVERAGE_LEVELS})
+
+    def applied(self, ensemble: Ensemble) -> Ensemble:
+        like = ensemble.interval_quantiles
+        quantiles, coefficients = (
+            torch.tensor(each).to(like) for each in (self.quantiles[NOMINAL_COVERAGE], self.bias_coefficients)
+        )
+        return replace(ensemble, interval_quantiles=quantiles, bias_coefficients=coefficients)
+
+
+def cross_fitted_forecasts(backtests: Sequence[Backtest], space: StateSpace) -> tuple[Backtest, Coverage]:
+    """The first backtest and its coverage, with each patient calibrated on other patients alone."""
+    parts, covered = [], []
+    for fold in range(_FOLDS):
+        calibration = Calibration.fit([each.rows(each.patient % _FOLDS != fold) for each in backtests], space)
+        parts.append(backtests[0].rows(backtests[0].patient % _FOLDS == fold).corrected(calibration.bias_coefficients))
+        covered.append(parts[-1].coverage(calibration.quantiles))
+    return Backtest.concatenate(parts), {
+        level: np.concatenate([each[level] for each in covered]) for level in COVERAGE_LEVELS
+    }
 
 
 def residual_quantiles(
@@ -39,55 +72,25 @@ def residual_quantiles(
     return quantiles.clip(min=0.1)
 
 
-def calibration_factor(
-    held_out: Backtest,
-    quantiles: Float[np.ndarray, "2 feature"],
-    is_pooled: Bool[np.ndarray, " feature"],
-    n_training: int,
-) -> float:
-    """The factor on in-sample `quantiles` that gives held-out patients the nominal coverage, as in split conformal
-    prediction. With few measurements it is shrunk towards the optimism to be expected from `n_training` patients."""
-    expected = 1 + min(_OPTIMISM / n_training, 0.5)
-    scores = np.maximum(held_out.below / quantiles[0], held_out.above / quantiles[1])[:, is_pooled]
-    scores = scores[~np.isnan(scores)]
-    if not len(scores):
-        return expected
-    weight = len(scores) / (len(scores) + 10 * _PRIOR_COUNT)
-    return float(np.quantile(scores, NOMINAL_COVERAGE).clip(0.7, 2.0) ** weight * expected ** (1 - weight))
-
-
-def with_bias_correction(ensemble: Ensemble, histories: Histories, cohort: Cohort) -> Ensemble:
-    """The ensemble with the bias coefficients that best forecast `histories`, which are a selection from `cohort`.
-
-    Each feature has a ridge regression in its own units, with James-Stein shrinkage by a Wald statistic that treats
-    each patient as a cluster.
-    """
-    space, device, n_regressors = ensemble.space, ensemble.device, N_BIAS_REGRESSORS
-    ensemble = replace(ensemble, bias_coefficients=torch.zeros_like(ensemble.bias_coefficients))
-    n_features, sd = len(space.features), np.array([column.sd for column in space.feature_columns])
-    measured = np.full((len(histories.time), n_features), np.nan)
-    measured[histories.is_visit] = space.schema.numbers(cohort, space.features)
-    gram = np.zeros((n_features, n_regressors, n_regressors))
-    scores = np.zeros((len(histories), n_features, n_regressors))
-    for share in _SHARES_SHOWN:
-        split = HistorySplit.of(histories, share)
-        # Each patient's last shown visit is asked for too, since the regressors start from it.
-        knots = np.insert(split.later, split.n_later.cumsum() - split.n_later, split.last_shown)
-        query = QueryTimes(histories.time[knots], split.n_later + 1)
-        for chunk, trajectories in split.forecasts(ensemble, query):
-            states, mean = trajectories.states[:, 0], trajectories.values[:, 0].mean(0)
-            elapsed = torch.tensor((chunk.times - chunk.times[:, :1]) / space.time_scale.unit, device=device)[..., None]
-            value_per_state = (ensemble.readout.expected_values(states + 0.1).mean(0) - mean) / 0.1
-            regressors = bias_regressors(states.mean(0)[:, :1], states.mean(0), elapsed.float())
-            error = (measured[knots[chunk.rows]] - mean.cpu().numpy()[chunk.is_asked]) / sd
-            design = (value_per_state[..., None] * regressors).cpu().numpy()[chunk.is_asked]
-            design = design * (~np.isnan(error) / sd)[..., None]
-            gram += np.einsum("rfi,rfj->fij", design, design)
-            np.add.at(scores, query.patient_index[chunk.rows], design * np.nan_to_num(error)[..., None])
+def bias_coefficients(backtest: Backtest, sd: Float[np.ndarray, " feature"]) -> Float[np.ndarray, "feature regressor"]:
+    """For each feature, a ridge regression of the errors in its own units, with James-Stein shrinkage by a Wald
+    statistic that treats each patient as a cluster."""
+    error, count = (backtest.actual - backtest.mean) / sd, N_BIAS_REGRESSORS
+    design = backtest.regressors * (backtest.value_per_state * ~np.isnan(error) / sd)[..., None]
+    scores = np.zeros((backtest.patient.max(initial=0) + 1, len(sd), count))
+    np.add.at(scores, backtest.patient, design * np.nan_to_num(error)[..., None])
     score = scores.sum(0)[..., None]
-    score_covariance = np.einsum("pfi,pfj->fij", scores, scores) + 1e-9 * np.eye(n_regressors)
-    wald = (score * np.linalg.solve(score_covariance, score)).sum(1)
-    ridge = np.linalg.solve(gram + _RIDGE * np.eye(n_regressors), score)[..., 0]
-    coefficients = np.zeros(ensemble.bias_coefficients.shape)
-    coefficients[space.state_index.features] = ridge * (1 - n_regressors / wald.clip(min=n_regressors))
-    return replace(ensemble, bias_coefficients=torch.tensor(coefficients).to(ensemble.bias_coefficients))
+    wald = (score * np.linalg.solve(np.einsum("pfi,pfj->fij", scores, scores) + 1e-9 * np.eye(count), score)).sum(1)
+    ridge = np.linalg.solve(np.einsum("rfi,rfj->fij", design, design) + _RIDGE * np.eye(count), score)[..., 0]
+    return ridge * (1 - count / wald.clip(min=count)) * _is_correctable(backtest)[:, None]
+
+
+def _is_correctable(backtest: Backtest) -> Bool[np.ndarray, " feature"]:
+    """Errors in a feature's own units mislead if some of its values are censored, since only the others have one, or if
+    it spans orders of magnitude, since only the largest then count."""
+    is_censored = (np.isnan(backtest.actual) & ~np.isnan(backtest.below)).any(0)
+    if not len(backtest.patient):
+        return ~is_censored
+    flat, steep = np.quantile(backtest.value_per_state, [0.05, 0.95], axis=0)
+    is_number = (np.nan_to_num(backtest.below + backtest.above) == 0).all(0)
+    return ~is_censored & ~(is_number & (steep > _MAX_SLOPE_RATIO * flat))

@@ -2,26 +2,29 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import torch
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.cohort.schema import Schema, require_enough
 from ctp_engine.dynamics.histories import Histories
+from ctp_engine.dynamics.neural_ode import NeuralODE
 from ctp_engine.dynamics.state_space import StateSpace
 from ctp_engine.errors import InputError
 from ctp_engine.learning.arguments import FitArguments
 from ctp_engine.learning.dataset import Dataset
-from ctp_engine.learning.identification import GraphSearch
+from ctp_engine.learning.edges import InputEffects, inputs_at_visits
 from ctp_engine.learning.knowledge import Knowledge, KnowledgeSource
 from ctp_engine.learning.progress import Progress, StageProgress
 from ctp_engine.learning.settings import Settings
+from ctp_engine.learning.starts import StartTraining
 from ctp_engine.learning.training import Trainer
 
-_HELD_OUT_SHARE, _MAX_HELD_OUT = 0.15, 1_000
+FOLDS = 8  # each start leaves one out
 
 
 @dataclass(frozen=True)
@@ -29,12 +32,10 @@ class FitContext:
     cohort: Cohort
     space: StateSpace
     histories: Histories
-    training: Int[np.ndarray, " training"]  # positions of the patients, in random order
-    held_out: Int[np.ndarray, " held_out"]
+    fold: Int[np.ndarray, " patient"]
     arguments: FitArguments
     knowledge: Knowledge
-    trainer: Trainer
-    search: GraphSearch
+    training: StartTraining
     generator: torch.Generator  # on the CPU, so that what is stored with the model does not depend on the device
     progress: StageProgress
 
@@ -49,45 +50,62 @@ class FitContext:
         device: torch.device,
         report: Progress,
     ) -> Self:
-        """Check the cohort and the knowledge, encode the visits, and hold some patients out."""
+        """Check the cohort and the knowledge, encode the visits, and give each start its patients."""
         require_enough(cohort)
-        space = StateSpace.fit(cohort, Schema.infer(cohort))
+        space = StateSpace.fit(cohort, Schema.infer(cohort), settings.hidden)
         known = Knowledge.of(cohort.knowledge if knowledge is None else knowledge)
-        constraints = known.constraints(space.schema, feedback)
-        histories, rng, progress = (
-            Histories.of(cohort, space),
-            np.random.default_rng(arguments.seed),
-            StageProgress(report),
-        )
-        training, held_out = _split_patients(cohort, space, rng)
+        constraints, progress = known.constraints(space.schema, feedback), StageProgress(report)
+        histories, rng = Histories.of(cohort, space), np.random.default_rng(arguments.seed)
+        fold, dataset = _draw_folds(cohort, space, rng), Dataset.of(histories, device)
+        starts = range(min(settings.voters, arguments.members))
+        resamples = [dataset.windows_of(np.flatnonzero(fold != start % FOLDS)) for start in starts]
         trainer = Trainer(
-            Dataset.of(histories.select(training), device),
-            Dataset.of(histories.select(held_out), device),
-            rng,
-            torch.Generator(device).manual_seed(arguments.seed),
-            settings.likelihood,
-            progress.advance,
+            dataset, rng, torch.Generator(device).manual_seed(arguments.seed), settings.likelihood, progress.advance
         )
-        search, generator = GraphSearch(trainer, settings, constraints), torch.Generator().manual_seed(arguments.seed)
-        return cls(cohort, space, histories, training, held_out, arguments, known, trainer, search, generator, progress)
+        training, generator = (
+            StartTraining(trainer, resamples, settings, constraints),
+            torch.Generator().manual_seed(arguments.seed),
+        )
+        return cls(cohort, space, histories, fold, arguments, known, training, generator, progress)
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.training.trainer.dataset
 
     @property
     def device(self) -> torch.device:
-        return self.trainer.dataset.loader.device
+        return self.dataset.loader.device
+
+    @property
+    def start_of_member(self) -> Int[np.ndarray, " member"]:
+        """Rising, so that neighbouring members mostly share their start."""
+        return np.arange(self.arguments.members) * len(self.training.resamples) // self.arguments.members
+
+    @property
+    def is_unseen(self) -> Bool[np.ndarray, "member patient"]:
+        """Whether a member's start left the patient out."""
+        return self.start_of_member[:, None] % FOLDS == self.fold
+
+    @cached_property
+    def horizon(self) -> float:
+        """The longest time after a first visit that the cohort covers."""
+        follow_up = self.cohort.follow_up
+        return float(np.quantile(follow_up[follow_up > 0], 0.98))
+
+    def input_effects(self, models: NeuralODE, patients: int = 48) -> InputEffects:
+        inputs = inputs_at_visits(models, self.dataset, math.ceil(patients * self.dataset.batch_factor))
+        return InputEffects.of(models, inputs, self.horizon / self.space.time_scale.unit)
 
     def steps(self, default: int) -> int:
         """A stage's number of steps. Large cohorts can resolve more, but need no more passes over the data."""
-        return math.ceil(default * self.arguments.effort * min(max(len(self.training) / 1000, 1.0) ** 0.25, 2.0))
+        return math.ceil(default * self.arguments.effort * min(max(len(self.fold) / 1000, 1.0) ** 0.25, 2.0))
 
 
-def _split_patients(
-    cohort: Cohort, space: StateSpace, rng: np.random.Generator
-) -> tuple[Int[np.ndarray, " training"], Int[np.ndarray, " held_out"]]:
-    """Those who are held out all have a measurement in the later half of their visits, to check a forecast on."""
+def _draw_folds(cohort: Cohort, space: StateSpace, rng: np.random.Generator) -> Int[np.ndarray, " patient"]:
+    """Random, but with the patients who have a measurement in the later half of their visits spread evenly."""
     is_measured = ~np.isnan(space.schema.numbers(cohort, space.features)).all(axis=1)
     is_later = cohort.visit_number >= (np.diff(cohort.starts)[cohort.patient_index] + 1) // 2
-    followed = np.unique(cohort.patient_index[is_measured & is_later])
-    if len(followed) < 6:
+    is_followed = np.bincount(cohort.patient_index, is_measured & is_later) > 0
+    if is_followed.sum() < FOLDS:
         raise InputError("Too few patients have measurements in the later half of their visits. Remove empty visits.")
-    held_out = rng.permutation(followed)[: min(max(round(_HELD_OUT_SHARE * len(followed)), 3), _MAX_HELD_OUT)]
-    return rng.permutation(np.setdiff1d(np.arange(len(cohort.patients)), held_out)), held_out
+    return np.argsort(np.lexsort((rng.random(len(is_followed)), ~is_followed))) % FOLDS

@@ -33,11 +33,11 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.patient_index)
 
-    def bootstrap(self, models: int, rng: np.random.Generator) -> list[Int[np.ndarray, " _"]]:
-        """For each model, the windows of patients drawn with replacement."""
-        patients = self.patient_index[-1] + 1
-        counts = rng.multinomial(patients, np.full(patients, 1 / patients), size=models)
-        return [np.repeat(np.arange(len(self)), row[self.patient_index]) for row in counts]
+    def windows_of(self, patients: Int[np.ndarray, " chosen"]) -> Int[np.ndarray, " window"]:
+        """The windows of these patients, as often as each is named."""
+        return np.repeat(
+            np.arange(len(self)), np.bincount(patients, minlength=self.patient_index[-1] + 1)[self.patient_index]
+        )
 
     def evenly_spaced(self, count: int, models: int = 1) -> Batch:
         """The same `count` windows, at most, for each model."""
@@ -45,18 +45,18 @@ class Dataset:
         return next(self.loader.batches(np.tile(chosen, (1, models, 1))))
 
     def shuffled(
-        self, resamples: list[Int[np.ndarray, " _"]] | None, steps: int, batch_size: int, rng: np.random.Generator
+        self, resamples: list[Int[np.ndarray, " _"]], steps: int, batch_size: int, rng: np.random.Generator
     ) -> Iterator[Batch]:
-        """A batch per step, in which each model passes through its own resample, or one model through everyone."""
-        size = min(math.ceil(batch_size * self._batch_factor), len(self))
+        """A batch per step, in which each model passes through its own resample."""
+        size = min(math.ceil(batch_size * self.batch_factor), min(map(len, resamples)))
         orders = [
             rng.permuted(np.tile(windows, (-(-steps * size // len(windows)), 1)), axis=1).ravel()[: steps * size]
-            for windows in resamples or [np.arange(len(self))]
+            for windows in resamples
         ]
         return self.loader.batches(np.stack(orders).reshape(-1, steps, size).swapaxes(0, 1))
 
     @property
-    def _batch_factor(self) -> float:
+    def batch_factor(self) -> float:
         """A step's cost grows with the square of the features and beyond, and on a wide table many small batches learn
         more than a few large ones."""
         histories = self.loader.histories

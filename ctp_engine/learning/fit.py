@@ -13,17 +13,17 @@ from ctp_engine.evaluation.card import Card, ModelOptions, card_header, cohort_s
 from ctp_engine.learning import stages
 from ctp_engine.learning.arguments import FitArguments
 from ctp_engine.learning.context import FitContext
-from ctp_engine.learning.edges import edge_table
 from ctp_engine.learning.knowledge import KnowledgeSource
 from ctp_engine.learning.progress import Progress, reporting
 from ctp_engine.learning.settings import Settings
+from ctp_engine.learning.votes import direction_notes
 from ctp_engine.model import Model
 
 
 def fit(
     cohort: Cohort,
     seed: int = 0,
-    members: int = 16,
+    members: int = 32,
     feedback: bool = False,
     knowledge: KnowledgeSource | None = None,
     device: str | torch.device = "auto",
@@ -45,15 +45,13 @@ def fit(
             cohort, arguments, settings, knowledge, bool(feedback), choose_device(device), report
         )
 
-        point_estimate = stages.learn_dynamics(context)
-        point_estimate, frequencies = stages.vote_on_edges(context, point_estimate)
-        point_estimate, graph = stages.refit_on_graph(context, point_estimate, frequencies)
-        ensemble, spread = stages.spread_members(context, point_estimate)
+        starts = stages.learn_starts(context)
+        starts = stages.refit_on_graphs(context, starts)
+        drawn, evidence = stages.draw_members(context, starts)
+        ensemble, votes = stages.assemble(context, starts, drawn, evidence)
         ensemble, quantiles, validation = stages.calibrate(context, ensemble)
-        ensemble, inputs = stages.learn_from_everyone(context, ensemble)
 
-    votes = edge_table(ensemble.point_estimate, inputs, frequencies, context.search.constraints, graph)
-    notes = [*context.space.schema.notes, *context.search.direction_notes(context.space.nodes, frequencies, graph)]
+    notes = [*context.space.schema.notes, *direction_notes(votes, bool(feedback))]
     options = asdict(settings) | {"members": arguments.members, "feedback": bool(feedback), "effort": arguments.effort}
     card: Card = {
         **card_header(arguments.seed, source, notes),
@@ -65,7 +63,6 @@ def fit(
             "horizon": ensemble.horizon,
         },
         "limits": {column.name: column.to_json()["limits"] for column in context.space.feature_columns},
-        "spread": spread,
         "validation": validation,
     }
     return Model(ensemble, votes, quantiles, card)

@@ -10,7 +10,7 @@ from typing import Any
 
 import networkx as nx
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 
 from ctp_engine.checking import checked_fields
 from ctp_engine.cohort.schema import Schema
@@ -19,7 +19,9 @@ from ctp_engine.errors import InputError
 from ctp_engine.tables.settings import KnowledgeSettings
 from ctp_engine.text import fold, hint
 
-Edges = Bool[np.ndarray, "effect cause"]  # the effects are the states, and the causes are all nodes
+Edges = Bool[
+    np.ndarray, "effect cause"
+]  # the effects are the features and the hidden node, and the causes are all nodes
 
 _FORM = 'Write it as required = [["cause", "effect"]], forbidden = [["cause", "effect"]], tiers = [["a"], ["b", "c"]].'
 
@@ -32,6 +34,21 @@ class EdgeConstraints:
     required: Edges
     fixed: Edges  # required, or from a treatment: never pruned
     feedback: bool  # whether cycles are allowed
+
+    def completed(self, wanted: Edges, priority: Float[np.ndarray, "effect cause"]) -> Edges:
+        """The fixed edges, and then the wanted ones by falling priority, without any that closes a forbidden cycle."""
+        graph = self.fixed | (wanted & self.allowed)
+        if self.feedback:
+            return graph
+        has_path = np.eye(len(graph), dtype=bool)  # from the row to the column
+        effects, causes = np.nonzero(graph[:, : len(graph)])
+        order = np.lexsort([-priority[effects, causes], ~self.fixed[effects, causes]])
+        for effect, cause in zip(effects[order], causes[order], strict=True):
+            if has_path[effect, cause]:
+                graph[effect, cause] = False
+            else:
+                has_path |= np.outer(has_path[:, cause], has_path[effect])
+        return graph
 
 
 @dataclass(frozen=True)
@@ -70,7 +87,7 @@ class Knowledge:
 
     def constraints(self, schema: Schema, feedback: bool = False) -> EdgeConstraints:
         """What this knowledge leaves open among a schema's columns. A contradiction is refused."""
-        nodes, index = schema.nodes, StateIndex(len(schema.features))
+        nodes, index = schema.nodes, StateIndex(len(schema.features), n_hidden=1)
         positions = {fold(name): position for position, name in enumerate(nodes)}
 
         def position(name: str) -> int:

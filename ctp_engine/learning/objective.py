@@ -1,5 +1,7 @@
 """The terms that join the likelihood in Eq. 10: priors on the weights, sparsity, and the acyclicity constraint."""
 
+import math
+
 import torch
 from jaxtyping import Float
 from torch import Tensor
@@ -12,9 +14,9 @@ from ctp_engine.learning.settings import Settings
 _PRIOR_SDS = {
     "input_weight": 1.0,
     "unit_bias": 1.0,
-    "output_weight": 0.25,
+    "output_weight": 0.12,
     "linear": 0.7,
-    "interaction": 0.3,
+    "interaction": 0.12,
     "intercept": 1.0,
     "decay": 1.0,
     "feedthrough": 0.3,
@@ -26,13 +28,14 @@ _PRIOR_SDS = {
     "measurement_slope": 0.3,
     "measurement_loading": 0.5,
     "degrees_of_freedom": 0.7,
+    "jump": 0.5,
     "lstm_weight": 0.3,
     "head_weight": 0.3,
 }
 # The same for the initial correlations: of a state with its own random effects, of two states, and of all else.
-_WITHIN_STATE_SD, _BETWEEN_STATES_SD, _OTHER_CORRELATION_SD = 1.0, 0.4, 0.02
-_FULL_PENALTY_PATIENTS = 180
+_WITHIN_STATE_SD, _BETWEEN_STATES_SD, _OTHER_CORRELATION_SD = 1.0, 0.25, 0.02
 _LOG_PENALTY_SCALE = 0.02  # below this connectivity, the log penalty acts like an L1 penalty
+_REFERENCE_PATIENTS = 100  # the size of cohort for which `Settings.sparsity` is stated
 
 
 def prior_precisions(model: NeuralODE) -> Weights:
@@ -40,6 +43,7 @@ def prior_precisions(model: NeuralODE) -> Weights:
     index = model.space.state_index
     correlation = torch.full((index.n_augmented, index.n_augmented), _OTHER_CORRELATION_SD)
     correlation[index.states, index.states] = _BETWEEN_STATES_SD
+    correlation[index.hidden, index.features] = 0.7
     state_of = torch.arange(index.n_augmented) % index.n_states
     correlation[state_of[:, None] == state_of] = _WITHIN_STATE_SD
     sds = _PRIOR_SDS | {"initial_correlation": correlation}
@@ -50,21 +54,21 @@ def prior_precisions(model: NeuralODE) -> Weights:
 
 
 def sparsity_penalty(
-    model: NeuralODE, settings: Settings, penalised: Float[Tensor, "state input"], patients: int
+    model: NeuralODE, settings: Settings, penalised: Float[Tensor, "#model state input"], patients: float
 ) -> Float[Tensor, " model"]:
     """The penalty on the `penalised` inputs, per patient.
 
     The paper's penalty is the sum of the connectivities, which shrinks true edges as hard as false ones. Its logarithm
-    is a significance test instead: an edge stays if it is about `2 * sqrt(sparsity)` standard errors from 0.
+    is a significance test instead: an edge stays if it is about `2 * sqrt(sparsity)` standard errors from 0. The bar
+    rises with the cohort's size, as it must for a consistent choice: in a large one, any misfit is significant.
     Every interaction must pass the same test, because a false one runs away in a forecast.
-    A small cohort gets a milder test of its edges: a missed edge answers "exactly 0", and a doubtful one has bounds.
     """
     field = model.vector_field
     if settings.penalty == "log":
         sizes = (field.connectivity(), field.interaction.abs())
         edges, interactions = (torch.log1p(size / _LOG_PENALTY_SCALE) for size in sizes)
-        strictness = min(patients / _FULL_PENALTY_PATIENTS, 1.0) ** 0.6
-        return settings.sparsity * (strictness * edges * penalised + interactions).sum((1, 2)) / patients
+        growth = math.sqrt(patients / _REFERENCE_PATIENTS)
+        return settings.sparsity * (growth * edges * penalised + interactions).sum((1, 2)) / patients
     if settings.penalty == "group":
         size = (field.input_weight.square().sum(2) + field.linear.square() + field.interaction.square() + 1e-10).sqrt()
     else:

@@ -24,15 +24,17 @@ class Settings:
     penalty: Annotated[Penalty, "'log', 'connectivity', 'group' or 'none'"] = "log"
     """On each edge: the logarithm of its connectivity, the connectivity (Eq. 9), or the norm of its first weights."""
     sparsity: NonNegative = 4.0
-    """The penalty's weight: for "log" in nats over the cohort, for the others per patient."""
+    """The penalty's weight: for "log" in nats over a cohort of 100 patients, for the others per patient."""
     identify: Switch = True
-    """Whether voters settle the graph (Algorithm 2). If not, the edges of one model are cut at `threshold`."""
+    """Whether each member draws its graph from the posterior. If not, it keeps that of its start."""
     threshold: NonNegative = 0.05
-    """The least strength of an edge. With 0, every allowed edge stays."""
+    """The least strength of a start's edge, in standard deviations of its effect. With 0, every allowed edge stays."""
     voters: PositiveCount = 8
-    """Models in each round of Algorithm 2."""
+    """The number of independent starts (Algorithm 2)."""
+    hidden: PositiveCount = 3
+    """The most hidden causes that a member can have."""
     push: NonNegative = 1.0
-    """The weight of the members' diversity under interventions (Eq. 12)."""
+    """The weight of the members' diversity under interventions (Eq. 12), if they are not drawn from the posterior."""
 
     def __post_init__(self) -> None:
         check_dataclass(self, "the fit's settings")

@@ -13,11 +13,12 @@ from ctp_engine.cohort.column import Column
 from ctp_engine.dynamics.histories import Histories
 from ctp_engine.dynamics.solver import Solver
 from ctp_engine.ensemble.ensemble import Ensemble
+from ctp_engine.ensemble.format_1 import MIGRATION_NOTE
 from ctp_engine.errors import InputError
-from ctp_engine.questions.answers import Answer, Sweep
+from ctp_engine.questions.answers import Answer, Sweep, findings
+from ctp_engine.questions.caveats import Caveat, patient_caveats, scenario_caveats, state_notes
 from ctp_engine.questions.chunks import Chunk, split_into_chunks
 from ctp_engine.questions.forecast import Trajectories, forecast
-from ctp_engine.questions.notes import state_notes, time_note
 from ctp_engine.questions.plan import InterventionPlan, PerPatient, UntreatedValue
 from ctp_engine.questions.summaries import effect_columns, forecast_columns
 from ctp_engine.questions.times import QueryTimes
@@ -43,26 +44,37 @@ def answer_question(
     plan = InterventionPlan.of(scenarios, cohort, space.schema, _untreated_value(ensemble, cohort))
 
     results = {kind: _Results(len(query.times)) for kind in kinds}
+    is_discounted = np.zeros((len(cohort.patients), len(space.features)), dtype=np.bool_)
     for chunk in split_into_chunks(ensemble, Histories.of(cohort, space), query, plan):
         untreated, treated = forecast(ensemble, chunk.histories, chunk.times, chunk.plan, cast(Solver, solver))
+        is_discounted[chunk.patients] = untreated.is_discounted.cpu().numpy()
         for kind, result in results.items():
             own = untreated if kind == "untreated" else treated
             columns = effect_columns(untreated, treated) if kind == "effects" else forecast_columns(ensemble, own)
             result.add(chunk, {name: each for name, each in columns.items() if curves or name != "curves"}, own)
 
-    notes, is_suspect = space.schema.review(cohort)
-    is_trusted = ~(is_suspect @ ensemble.reachable[space.state_index.features] > 0)[query.patient_index]
-    if ensemble.time_out_of_support(query.times, cohort.first_times[query.patient_index]).any():
-        notes += (time_note(ensemble),)
     ids = np.array(cohort.patients, dtype=object)[query.patient_index]
+    of_patients = patient_caveats(ensemble, cohort, query, is_discounted)
+    of_scenarios = [scenario_caveats(ensemble, query, plan, scenario) for scenario in range(len(scenarios))]
 
-    def answer(result: _Results, scenario: int) -> Answer:
+    def answer(result: _Results, scenario: int, caveats: list[Caveat]) -> Answer:
         columns, out_of_support = result.of_scenario(scenario)
-        columns["supported"] = columns["supported"] & is_trusted
-        return Answer(ids, query.times, space.features, notes=notes + state_notes(ensemble, out_of_support), **columns)
+        if "agreeing" in columns:
+            sd = np.array([column.sd for column in space.feature_columns])
+            columns["finding"] = findings(columns["min"], columns["max"], sd)
+        for caveat in caveats:
+            columns["supported"] = columns["supported"] & ~caveat.cells
+        notes = (
+            *(note for caveat in caveats for note in caveat.notes),
+            *state_notes(ensemble, out_of_support),
+            *[MIGRATION_NOTE] * ensemble.is_migrated,
+        )
+        return Answer(ids, query.times, space.features, notes=notes, **columns)
 
     return {
-        kind: [answer(result, scenario) for scenario in range(1 if kind == "untreated" else len(scenarios))]
+        kind: [answer(result, 0, of_patients)]
+        if kind == "untreated"
+        else [answer(result, scenario, of_patients + own) for scenario, own in enumerate(of_scenarios)]
         for kind, result in results.items()
     }
 

@@ -6,6 +6,18 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int, Shaped
 
+NEGLIGIBLE = 0.05  # standard deviations of the feature in the cohort
+
+
+def findings(
+    lowest: Float[np.ndarray, "row feature"],
+    highest: Float[np.ndarray, "row feature"],
+    sd: Float[np.ndarray, " feature"],
+) -> Shaped[np.ndarray, "row feature"]:
+    """An effect is "likely" if its band excludes 0, "no sign" if all of it is negligible, or else "unclear"."""
+    is_negligible = np.maximum(-lowest, highest) < NEGLIGIBLE * sd
+    return np.where((lowest > 0) | (highest < 0), "likely", np.where(is_negligible, "no sign", "unclear"))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Answer:
@@ -21,6 +33,7 @@ class Answer:
     low: Float[np.ndarray, "row feature"] | None = None  # forecasts only
     high: Float[np.ndarray, "row feature"] | None = None
     agreeing: Int[np.ndarray, "row feature"] | None = None  # effects only: the members whose effect has the mean's sign
+    finding: Shaped[np.ndarray, "row feature"] | None = None  # effects only: see `findings`
     curves: Float[np.ndarray, "member row feature"] | None = None  # if asked for
     notes: tuple[str, ...] = ()  # why something is not supported, and what looks wrong in the visits
 
@@ -60,6 +73,7 @@ class Sweep:
             "effect_min": (self.effects, "min"),
             "effect_max": (self.effects, "max"),
             "agreeing": (self.effects, "agreeing"),
+            "finding": (self.effects, "finding"),
             "supported": (self.effects, "supported"),
         }
         columns = {name: [getattr(one, field)[cell] for one in answers] for name, (answers, field) in sources.items()}

@@ -100,6 +100,6 @@ def cohort_benefit(
     sweep = sweep_scenarios(ensemble, patients, asked, [do])
     effect = sweep.effects[0]
     columns = {"untreated": sweep.untreated.mean, "treated": sweep.treated[0].mean, "effect": effect.mean}
-    columns |= {name: getattr(effect, name) for name in ("min", "max", "agreeing", "supported")}
+    columns |= {name: getattr(effect, name) for name in ("min", "max", "agreeing", "finding", "supported")}
     of_outcome = {name: values[:, position] for name, values in columns.items()}
     return Benefit(pd.DataFrame({"patient": effect.patient, "time": effect.time, **of_outcome}), lower_is_better)

@@ -18,6 +18,7 @@ _CPU_BUDGET = 12_000_000  # elements in a chunk's largest tensors together
 
 @dataclass(frozen=True)
 class Chunk:
+    patients: Int[np.ndarray, " patient"]
     histories: Histories
     plan: InterventionPlan
     times: Float[np.ndarray, "patient time"]  # padded with each patient's last one
@@ -37,15 +38,22 @@ def split_into_chunks(
     # A chunk's patients have sizes that round to the same powers of 2, so one long history slows nobody else.
     buckets = np.array([1, 64, 4096]) @ np.ceil(np.log2(sizes.clip(min=32 if len(patients) < 500 else 8)))
     budget = torch.cuda.mem_get_info(device)[0] // 200 if device.type == "cuda" else _CPU_BUDGET
+    has_past = (solved_from < histories.last_time[patients]).any() or (
+        query.times < histories.last_time[query.patient_index]
+    ).any()
     for bucket in np.unique(buckets):
         similar = np.flatnonzero(buckets == bucket)
         n_knots, n_steps, n_times = sizes[:, similar].max(1)
         dense_output = (plan.n_scenarios + 1) * (3 * n_steps + n_times)
         per_member = states * (dense_output + n_knots * ensemble.members.vector_field.n_units)
-        per_patient = ensemble.members.n_models * per_member + n_knots * space.state_index.n_augmented**2
+        per_patient = ensemble.members.n_models * (
+            per_member + (n_knots if has_past else 2) * space.state_index.n_augmented**2
+        )
         similar = similar[np.argsort(sizes[0, similar], kind="stable")]
         n_chunks = min(len(similar), int(len(similar) * per_patient // budget) + 1)
         for chosen in np.array_split(patients[similar], n_chunks):
             positions, count = np.arange(query.count[chosen].max()), query.count[chosen, None]
             rows, is_asked = first[chosen, None] + np.minimum(positions, count - 1), positions < count
-            yield Chunk(histories.select(chosen), plan.select(chosen), query.times[rows], is_asked, rows[is_asked])
+            yield Chunk(
+                chosen, histories.select(chosen), plan.select(chosen), query.times[rows], is_asked, rows[is_asked]
+            )

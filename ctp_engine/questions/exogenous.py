@@ -17,11 +17,11 @@ class Exposures:
     """The exposures under doses that are constant from one knot to the next."""
 
     knots: Float[Tensor, "patient knot"]  # in the table's time
-    at_knots: Float[Tensor, "*scenario patient knot exposure"]
-    doses: Float[Tensor, "*scenario patient knot exposure"]  # in force from each knot on
-    rate: Float[Tensor, " exposure"]  # per unit of the table's time
+    at_knots: Float[Tensor, "member scenario patient knot exposure"]
+    doses: Float[Tensor, "scenario patient knot exposure"]  # in force from each knot on
+    rate: Float[Tensor, "member 1 1 1 exposure"]  # per unit of the table's time
 
-    def at(self, times: Float[np.ndarray, "patient time"]) -> Float[Tensor, "*scenario patient time exposure"]:
+    def at(self, times: Float[np.ndarray, "patient time"]) -> Float[Tensor, "member scenario patient time exposure"]:
         asked = torch.tensor(times, device=self.knots.device)
         knot = (torch.searchsorted(self.knots, asked.contiguous(), right=True) - 1).clamp(min=0)
         patient = torch.arange(len(knot), device=knot.device)[:, None]
@@ -39,12 +39,14 @@ class ExogenousInputs:
     exposures: Exposures
     time_scale: TimeScale
 
-    def at(self, times: Float[np.ndarray, "patient time"]) -> Float[Tensor, "patient time exogenous"]:
+    def at(self, times: Float[np.ndarray, "patient time"]) -> Float[Tensor, "member patient time exogenous"]:
         time = torch.tensor(self.time_scale.as_input(times), dtype=torch.float32, device=self.static.device)[..., None]
-        exposures = [self.exposures.at(times)] if len(self.exposures.rate) else []
-        return torch.cat([self.static[:, None].expand(-1, times.shape[1], -1), *exposures, time], dim=-1)
+        members, count = self.exposures.rate.shape[0], self.exposures.rate.shape[-1]
+        exposures = [self.exposures.at(times)[:, 0]] if count else []
+        static = self.static[:, None].expand(members, -1, times.shape[1], -1)
+        return torch.cat([static, *exposures, time.expand(members, -1, -1, -1)], dim=-1)
 
 
-def exposure_rate(ensemble: Ensemble) -> Float[Tensor, " exposure"]:
-    """Per unit of the table's time. All members share it."""
-    return ensemble.point_estimate.vector_field.exposure_rate[0, 0] / ensemble.space.time_scale.unit
+def exposure_rate(ensemble: Ensemble) -> Float[Tensor, "member 1 1 1 exposure"]:
+    """Per unit of the table's time."""
+    return ensemble.members.vector_field.exposure_rate[:, None, None] / ensemble.space.time_scale.unit

@@ -1,6 +1,6 @@
 """Where a course leaves the cohort's support, and by how much the members are then moved apart."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -15,7 +15,6 @@ from ctp_engine.questions.untreated import UntreatedCourse
 _WIDENING_RATE = 0.4  # standard deviations per unit of model time by which dynamics that no data informs may be wrong
 _MAX_WIDENING = 2.0
 _EFFECT_WIDENING = 0.5  # the further share of a predicted effect that may be wrong there
-_MIN_EFFECT_SPREAD = 0.55  # members that agree more closely than this share of an effect may all be misspecified
 
 
 @dataclass(frozen=True)
@@ -33,10 +32,8 @@ class Extrapolation:
     def effect_widening(
         self, effects: Float[Tensor, "member scenario patient time feature"]
     ) -> Float[Tensor, "scenario patient time feature"]:
-        """The same for an effect. Within the support too, its band is padded up to `_MIN_EFFECT_SPREAD`."""
-        mean = effects.mean(0)
-        padding = (_MIN_EFFECT_SPREAD * mean.abs() - 2 * (effects - mean).abs().mean(0)).clamp(min=0)
-        return self.widening() + padding - _EFFECT_WIDENING * mean.abs() * torch.expm1(-self.duration)
+        """The same for an effect. Like `widening`, it is 0 wherever the answer is supported."""
+        return self.widening() - _EFFECT_WIDENING * effects.mean(0).abs() * torch.expm1(-self.duration)
 
 
 def untreated_extrapolation(
@@ -44,7 +41,7 @@ def untreated_extrapolation(
 ) -> Extrapolation:
     """Past states are judged one by one, since visits determine them. From the last visit on, extrapolation adds up."""
     device, starts = ensemble.device, untreated.knots[:, :-1]
-    inputs = _inputs(ensemble, untreated.solution.start.mean(0), untreated.exogenous.at(starts))
+    inputs = _inputs(ensemble, untreated.solution.start, untreated.exogenous.at(starts))
     distance = ensemble.support.distance(inputs)
     is_future = torch.tensor(starts >= untreated.last_visit[:, None], device=device)[..., None]
     out_of_support = (distance > 1) | ((distance > 1) & is_future).cummax(-2).values
@@ -62,24 +59,33 @@ def treated_extrapolation(
 ) -> Extrapolation:
     """What the interventions add to the untreated one. A feature that is set is judged by its own range alone."""
     support, starts = ensemble.support, deviation.knots[:, :-1]
-    states = untreated.at(starts).mean(0)
+    states = untreated.at(starts)
     untreated_distance = support.distance(_inputs(ensemble, states, untreated.exogenous.at(starts)))
-    inputs = _inputs(ensemble, states + deviation.solution.start.mean(0), deviation.exogenous)
+    inputs = _inputs(ensemble, states[:, None] + deviation.solution.start, deviation.exogenous)
     distance = torch.where(deviation.is_set, support.marginal_distance(inputs), support.distance(inputs))
     distance = distance * deviation.is_affected
     excess = distance - untreated_distance.clamp(min=1)
-    return _accumulate(ensemble, (distance > 1).cummax(-2).values, excess, deviation.knots, times)
+    found = _accumulate(ensemble, (distance > 1).cummax(-2).values, excess, deviation.knots, times)
+    # A value that no patient had spoils the answer along any member's path, however doubtful.
+    paths = torch.tensor(ensemble.graphs.possible_paths[ensemble.space.state_index.features]).to(distance)
+    downstream = (deviation.is_set & (distance > 1)).cummax(-2).values.float() @ paths > 0
+    step = locate_steps(deviation.knots, times, ensemble.device)[0]
+    patient = torch.arange(len(step), device=ensemble.device)[:, None]
+    return replace(found, unsupported=found.unsupported | downstream[:, patient, step])
 
 
 def _inputs(
-    ensemble: Ensemble, states: Float[Tensor, "*batch state"], exogenous: Float[Tensor, "*batch exogenous"]
+    ensemble: Ensemble,
+    states: Float[Tensor, "member *batch state"],
+    exogenous: Float[Tensor, "member *batch exogenous"],
 ) -> Float[Tensor, "*batch input"]:
-    field = ensemble.point_estimate.vector_field
-    inputs = field.inputs(states.flatten(0, -2)[None], exogenous.flatten(0, -2)[None])[0]
+    """The members' mean inputs."""
+    field = ensemble.members.vector_field
+    inputs = field.inputs(states.flatten(1, -2), exogenous.flatten(1, -2)).mean(0)
     if field.is_binary is not None:  # the cohort shows certain yeses and noes, even if no inferred state is certain
         outputs, ranges = inputs[:, field.index.states], ensemble.support.ranges[:, field.index.states]
         inputs[:, field.index.states] = torch.where(field.is_binary, outputs.clamp(*ranges), outputs)
-    return inputs.unflatten(0, states.shape[:-1])
+    return inputs.unflatten(0, states.shape[1:-1])
 
 
 def _accumulate(
@@ -89,8 +95,9 @@ def _accumulate(
     knots: Float[np.ndarray, "patient step+1"],
     times: Float[np.ndarray, "patient time"],
 ) -> Extrapolation:
-    """Integrate the `excess` distance beyond the support up to each time. Descendants inherit half of it."""
-    device, descendants = ensemble.device, ensemble.descendants
+    """Integrate the `excess` distance beyond the support up to each time. Likely descendants inherit half of it."""
+    device, features = ensemble.device, ensemble.space.state_index.features
+    descendants = torch.tensor(ensemble.graphs.likely_paths[features], dtype=torch.float32, device=device)
     step, fraction = locate_steps(knots, times, device)
     patient = torch.arange(len(step), device=device)[:, None]
     dt = torch.tensor(np.diff(knots) / ensemble.space.time_scale.unit, dtype=torch.float32, device=device)[..., None]

@@ -117,13 +117,17 @@ class InterventionPlan:
         is_set, is_relative, values = of_nodes.transpose(2, 0, 3, 4, 1)
         return Assignment(is_set > 0, is_relative > 0, values)
 
-    def affected(
-        self, reachable: Float[np.ndarray, "node feature"], times: Float[np.ndarray, "patient time"]
-    ) -> Bool[np.ndarray, "scenario patient time feature"]:
-        """Whether an intervention on a feature, or on one of its ancestors, has started."""
-        earliest = np.full((self.n_scenarios, len(times), reachable.shape[1]), np.inf)
-        np.minimum.at(earliest, self.scenario, np.where(reachable[self.node, None] > 0, self.start[..., None], np.inf))
-        return earliest[:, :, None] <= times[..., None]
+    def earliest_starts(
+        self, paths: Bool[np.ndarray, "graph node feature"]
+    ) -> Float[np.ndarray, "graph scenario patient feature"]:
+        """In each graph: when the first intervention on a feature, or on one of its ancestors, starts."""
+        nodes, position = np.unique(self.node, return_inverse=True)
+        by_node = np.full((len(nodes), self.n_scenarios, self.start.shape[1]), np.inf)
+        np.minimum.at(by_node, (position, self.scenario), self.start)
+        earliest = np.full((len(paths), *by_node.shape[1:], paths.shape[2]), np.inf)
+        for node, starts in zip(nodes, by_node, strict=True):
+            earliest = np.minimum(earliest, np.where(paths[:, node, None, None], starts[..., None], np.inf))
+        return earliest
 
 
 def _interventions(do: object) -> list[Intervention]:

@@ -1,8 +1,11 @@
 """The partial dependence of one state's derivative on one of its causes."""
 
+from typing import Literal
+
 import numpy as np
 import pandas as pd
 import torch
+from jaxtyping import Float
 
 from ctp_engine.cohort.schema import HIDDEN
 from ctp_engine.ensemble.ensemble import Ensemble
@@ -11,19 +14,55 @@ from ctp_engine.errors import InputError
 _POINTS = 41
 
 
-@torch.no_grad()
+Direction = Literal["raises", "lowers", "changes", "unclear"]
+
+_AGREEMENT = 0.9  # of the members that have an edge, on its direction
+_REVERSAL = 0.25  # a curve changes direction if it moves back by this share of its way forward
+
+
 def edge_relation(ensemble: Ensemble, cause: str, effect: str) -> pd.DataFrame:
+    """The mean and the envelope of the members' curves. Those without the edge have a flat one."""
+    values, rates = _member_curves(ensemble, cause, effect)
+    return pd.DataFrame({"value": values, "mean": rates.mean(0), "min": rates.min(0), "max": rates.max(0)})
+
+
+def with_directions(votes: pd.DataFrame, ensemble: Ensemble) -> pd.DataFrame:
+    """`Model.votes` with the word for each kept edge's `edge_relation`. An edge that few members have, or that is
+    always simulated but lacks evidence, has no clear one."""
+    edges = zip(votes["cause"], votes["effect"], votes["kept"] & (votes["support"] > 0.5), strict=True)
+    return votes.assign(
+        direction=[_direction(ensemble, cause, effect) if is_found else "unclear" for cause, effect, is_found in edges]
+    )
+
+
+def _direction(ensemble: Ensemble, cause: str, effect: str) -> Direction:
+    """A hidden cause has no unit, and a category of several levels no order, so theirs is unclear."""
+    column = ensemble.space.schema.columns.get(cause)
+    if column is None or (column.kind == "category" and len(column.levels) > 2):
+        return "unclear"
+    rates = _member_curves(ensemble, cause, effect)[1]
+    steps, net = np.diff(rates.mean(0)), rates[:, -1] - rates[:, 0]
+    up, down = steps.clip(min=0).sum(), -steps.clip(max=0).sum()
+    if min(up, down) > _REVERSAL * max(up, down):
+        return "changes"
+    if np.count_nonzero(net > 0 if up > down else net < 0) < max(_AGREEMENT * np.count_nonzero(net), 1):
+        return "unclear"
+    return "raises" if up > down else "lowers"
+
+
+@torch.no_grad()
+def _member_curves(
+    ensemble: Ensemble, cause: str, effect: str
+) -> tuple[Float[np.ndarray, " value"], Float[np.ndarray, "member value"]]:
     """How much faster `effect` changes, per unit of time, at each value of `cause` than at a typical one.
 
     Everything else is at the cohort's mean. A treatment is compared with none, and its feedthrough counts as the
     derivative that would hold the feature at that level.
     """
     space, field, readout, device = ensemble.space, ensemble.members.vector_field, ensemble.readout, ensemble.device
-    if (
-        not {cause, effect} <= set(space.nodes)
-        or not ensemble.adjacency[tuple(map(space.nodes.index, (cause, effect)))]
-    ):
-        raise InputError(f"The graph has no edge from '{cause}' to '{effect}'. Choose one of model.graph.edges.")
+    is_known = cause in space.nodes and effect in space.features
+    if not is_known or not ensemble.graphs.edges[:, space.nodes.index(cause), space.features.index(effect)].any():
+        raise InputError(f"The members have no edge from '{cause}' to '{effect}'. Choose one of model.graph.edges.")
     source, target, features = space.nodes.index(cause), space.nodes.index(effect), space.state_index.features
     means = torch.tensor([column.mean for column in space.feature_columns], dtype=torch.float64, device=device)
     typical = readout.states_of(means) * torch.tensor(~space.is_binary[features], device=device)
@@ -45,11 +84,12 @@ def edge_relation(ensemble: Ensemble, cause: str, effect: str) -> pd.DataFrame:
     inputs = typical.new_zeros(1 + len(values), space.input_index.n_inputs)  # the first row is the reference
     inputs[:, features] = typical
     inputs[1:, space.node_of_input == source] = varied.float()
-    feedthrough = field.feedthrough_of(inputs[:, space.input_index.exposures])
+    feedthrough = field.feedthrough_of(inputs[None, :, space.input_index.exposures])
     derivatives = (field.networks(inputs.expand(field.n_models, -1, -1)) + field.decay * feedthrough)[..., target]
 
     # A central difference converts from states to the effect's own unit.
-    below, above = readout.expected_values(typical + torch.tensor([[-0.25], [0.25]], device=device))[:, target]
+    around = typical + torch.tensor([[-0.25], [0.25]], device=device)
+    below, above = readout.expected_values(around.expand(field.n_models, -1, -1))[..., target].mean(0)
     conversion = 2 * (above - below) / space.time_scale.unit
     rates = ((derivatives[:, 1:] - derivatives[:, :1]) * conversion).double().cpu().numpy()
-    return pd.DataFrame({"value": values, "mean": rates.mean(0), "min": rates.min(0), "max": rates.max(0)})
+    return values, rates * ensemble.graphs.edges[:, source, target, None]

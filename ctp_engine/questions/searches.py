@@ -52,7 +52,7 @@ class OutcomeSearch:
 
     def rank_levers(self, start: float, lower_is_better: bool) -> pd.DataFrame:
         space = self.ensemble.space
-        leads_there = self.ensemble.reachable[:, space.features.index(self.outcome)]
+        leads_there = self.ensemble.graphs.possible_paths[:, space.features.index(self.outcome)]
         ancestors = {space.nodes[node] for node in np.flatnonzero(leads_there)} - {self.outcome, HIDDEN}
         levers = [column for name in sorted(ancestors) if (column := space.schema.columns[name]).modifiable]
         trials = [(lever.name, value) for lever in levers for value in trial_values(lever)]

@@ -7,6 +7,8 @@ from torch import Tensor
 from ctp_engine.ensemble.ensemble import Ensemble
 from ctp_engine.questions.forecast import Trajectories
 
+NOMINAL_COVERAGE = 0.9  # of `low` to `high`
+
 
 def forecast_columns(ensemble: Ensemble, trajectories: Trajectories) -> dict[str, Tensor]:
     """The envelope, and the prediction interval of a measurement."""
@@ -15,6 +17,8 @@ def forecast_columns(ensemble: Ensemble, trajectories: Trajectories) -> dict[str
     below, above = ensemble.interval_quantiles
     low, high = (ensemble.readout.measured_values(mean + quantile * sd) for quantile in (-below, above))
     low, high = torch.minimum(low, columns["mean"]), torch.maximum(high, columns["mean"])
+    if len(ordinal := ensemble.readout.ordinal):
+        low[..., ordinal], high[..., ordinal] = ensemble.readout.ordinal_interval(trajectories.states, NOMINAL_COVERAGE)
     return columns | {"low": low, "high": high, "supported": trajectories.supported, "curves": trajectories.values}
 
 
@@ -31,7 +35,7 @@ def predictive_moments(
 ) -> tuple[Float[Tensor, "*batch feature"], Float[Tensor, "*batch feature"]]:
     """The mean and sd of a measurement on the scale of the states: the members' spread plus the measurement noise."""
     mean = states.mean(0)
-    return mean, ((states - mean).square().mean(0) + ensemble.readout.measurement_sd(mean) ** 2).sqrt()
+    return mean, ((states - mean).square() + ensemble.readout.measurement_sd(states).square()).mean(0).sqrt()
 
 
 def _envelope(values: Float[Tensor, " member *batch"]) -> dict[str, Tensor]:

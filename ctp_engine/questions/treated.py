@@ -29,7 +29,7 @@ class Deviation:
     knots: Float[np.ndarray, "patient knot"]
     solution: DenseOutput  # of each member and scenario
     exposure_change: Exposures | None  # of each scenario; None unless a treatment is set
-    exogenous: Float[Tensor, "scenario patient step exogenous"]  # under treatment, at each step's midpoint
+    exogenous: Float[Tensor, "member scenario patient step exogenous"]  # under treatment, at each step's midpoint
     is_set: Bool[Tensor, "scenario patient step feature"]
     is_affected: Bool[Tensor, "scenario patient step feature"]
 
@@ -88,7 +88,7 @@ def treated_deviation(
 
     states, untreated_exogenous = untreated.at(half_steps), untreated.exogenous.at(half_steps)
     outputs = states + field.feedthrough_of(untreated_exogenous[..., exposures])
-    exogenous = untreated_exogenous.repeat(plan.n_scenarios, 1, 1, 1)
+    exogenous = untreated_exogenous[:, None].repeat(1, plan.n_scenarios, 1, 1, 1)
     dosed_outputs, exposure_change = outputs[:, None], None
     if sets_doses:
         exposure_change = _exposure_change(ensemble, histories, plan, knots, midpoints)
@@ -106,21 +106,22 @@ def treated_deviation(
         ensemble,
         states,
         untreated.random_effects,
-        torch.cat([untreated_exogenous[None], exogenous]),
+        torch.cat([untreated_exogenous[:, None], exogenous], dim=1),
         is_set,
         assigned.states - dosed_outputs[..., stages, features],
         torch.tensor(np.diff(knots) / space.time_scale.unit, dtype=torch.float32, device=device),
         solver,
     )
-    is_affected = torch.tensor(plan.affected(ensemble.reachable, midpoints), device=device)
-    return Deviation(knots, solution, exposure_change, exogenous[:, :, 1::2], is_set, is_affected)
+    reached_at = plan.earliest_starts(ensemble.graphs.possible_paths[None])[0]
+    is_affected = torch.tensor(reached_at[:, :, None] <= midpoints[..., None], device=device)
+    return Deviation(knots, solution, exposure_change, exogenous[..., 1::2, :], is_set, is_affected)
 
 
 def _solve(
     ensemble: Ensemble,
     untreated: Float[Tensor, "member patient half_step state"],
     random_effects: RandomEffects,
-    exogenous: Float[Tensor, "scenario_with_control patient half_step exogenous"],
+    exogenous: Float[Tensor, "member scenario_with_control patient half_step exogenous"],
     is_set: Bool[Tensor, "scenario patient step feature"],
     set_deviation: Float[Tensor, "member scenario patient stage feature"],
     dt: Float[Tensor, "patient step"],
@@ -134,8 +135,8 @@ def _solve(
     with_hidden_and_control = partial(torch.nn.functional.pad, pad=(0, n_hidden, 0, 0, 0, 0, 1, 0))
     clamped, targets = with_hidden_and_control(is_set).unbind(2), with_hidden_and_control(set_deviation).unbind(3)
     states = untreated[:, None].unbind(3)
-    inputs = exogenous.flatten(0, 1).expand(field.n_models, -1, -1, -1).unbind(2)
-    random_effects = random_effects.map(lambda effect: effect.repeat(1, len(exogenous), 1))
+    inputs = exogenous.flatten(1, 2).unbind(2)
+    random_effects = random_effects.map(lambda effect: effect.repeat(1, exogenous.shape[1], 1))
 
     def derivative(step: int, fraction: float | Tensor, deviation: Tensor) -> Tensor:
         deviation = torch.where(clamped[step], within_step(targets, step, fraction, stride=3), deviation)
@@ -204,8 +205,8 @@ def _exposure_change(
         np.concatenate(inputs, axis=-1) - histories.dose[in_force], dtype=torch.float32, device=device
     )
     lengths, rate = torch.tensor(np.diff(knots), dtype=torch.float32, device=device)[..., None], exposure_rate(ensemble)
-    at_knots = [torch.zeros_like(changes[:, :, 0])]
+    at_knots = [changes.new_zeros(len(rate), *changes[:, :, 0].shape)]
     for change, length in zip(changes.unbind(2)[:-1], lengths.unbind(1)[:-1], strict=True):
-        at_knots.append(exposure_after(at_knots[-1], change, rate, length))
+        at_knots.append(exposure_after(at_knots[-1], change, rate[:, 0], length))
     starts = torch.tensor(knots[:, :-1], device=device).contiguous()
-    return Exposures(starts, torch.stack(at_knots, dim=2), changes, rate)
+    return Exposures(starts, torch.stack(at_knots, dim=3), changes, rate)

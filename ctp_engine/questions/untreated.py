@@ -1,11 +1,11 @@
 """Each member's course under usual care: a posterior draw up to the last visit, and the ODE's solution after it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 
 import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor
 
 from ctp_engine.dynamics.batches import BatchLoader
@@ -17,6 +17,8 @@ from ctp_engine.ensemble.bias_correction import bias_regressors
 from ctp_engine.ensemble.ensemble import Ensemble
 from ctp_engine.questions.exogenous import ExogenousInputs, Exposures, exposure_rate
 
+_MAX_COVARIANCE_ELEMENTS = 12_000_000
+
 
 @dataclass(frozen=True)
 class UntreatedCourse:
@@ -27,107 +29,129 @@ class UntreatedCourse:
     solution: DenseOutput  # of each member
     random_effects: RandomEffects  # of each member and patient
     exogenous: ExogenousInputs
+    last_residual: Float[Tensor, "patient feature"]  # the members' mean; see `PosteriorDraws`
 
     def at(self, times: Float[np.ndarray, "patient time"]) -> Float[Tensor, "member patient time state"]:
         return self.solution.at(*locate_steps(self.knots, times, self.solution.start.device))
 
 
 def untreated_course(
-    ensemble: Ensemble, histories: Histories, until: Float[np.ndarray, " patient"], solver: Solver = "rk4"
+    ensemble: Ensemble,
+    histories: Histories,
+    until: Float[np.ndarray, " patient"],
+    with_past: bool = True,
+    solver: Solver = "rk4",
 ) -> UntreatedCourse:
-    """The course of these patients from their first visit until at least `until`."""
-    batch = BatchLoader(histories, ensemble.device, torch.float64).all_patients()
-    posterior = posterior_draws(ensemble.state_estimator, batch, ensemble.draws.posterior.double())
-    past_knots, past = histories.time[histories.padded_rows()], posterior.states.float()
-    exogenous = _exogenous_inputs(ensemble, histories, posterior)
-
-    last_visit, state_now = past_knots[:, -1], past[:, :, -1]
-    mean_now, exogenous_now = state_now.mean(0, keepdim=True), exogenous.at(last_visit[:, None])[None, :, 0]
-    random_effects = _member_random_effects(ensemble, posterior, mean_now, exogenous_now)
+    """The patients' course until at least `until`: from their first visit, or without `with_past` their last."""
+    posterior, space = _posterior(ensemble, histories, with_past), ensemble.space
+    rows = histories.padded_rows()[:, -posterior.states.shape[2] :]
+    past_knots, past, random_effects = (
+        histories.time[rows],
+        posterior.states,
+        RandomEffects.of(posterior.random_effects),
+    )
+    exogenous = _exogenous_inputs(ensemble, histories, rows, posterior.exogenous)
 
     # One step more than reaches `until`. The solver needs the exogenous inputs at every half step.
-    step_length = STEP_SIZE * ensemble.space.time_scale.unit
+    last_visit, step_length = past_knots[:, -1], STEP_SIZE * space.time_scale.unit
     n_steps = int(max(np.ceil(((until - last_visit) / step_length).max()), 0)) + 1
     half_steps = last_visit[:, None] + step_length / 2 * np.arange(2 * n_steps + 1)
-    future, future_quadratic = _solve(ensemble, state_now, random_effects, exogenous.at(half_steps), solver)
+    elapsed = STEP_SIZE * torch.arange(n_steps + 1, device=ensemble.device)[:, None]
+    noise, forcing = _process_noise(ensemble, past[:, :, -1], random_effects, posterior.exogenous[:, :, -1], elapsed)
+    future, future_quadratic = _solve(
+        ensemble, past[:, :, -1], random_effects, exogenous.at(half_steps), forcing, solver
+    )
 
-    elapsed = STEP_SIZE * torch.arange(1, n_steps + 1, device=ensemble.device)[:, None]
-    noise = _accumulated_process_noise(ensemble, mean_now, random_effects, exogenous_now, elapsed)
-    bias = (bias_regressors(mean_now[0, :, None], future.mean(0), elapsed) * ensemble.bias_coefficients).sum(-1)
-    states = torch.cat([past, future + noise + bias], dim=2)
-    past_quadratic = _past_quadratic(ensemble, past_knots, past, random_effects, posterior.exogenous.float())
+    features = space.state_index.features
+    regressors = bias_regressors(past[:, :, -1:, features].mean(0), future[..., features].mean(0), elapsed[1:])
+    future[..., features] += (regressors * ensemble.bias_coefficients).sum(-1) + noise[..., features]
+    states = torch.cat([past, future], dim=2)
+    past_quadratic = _past_quadratic(ensemble, past_knots, past, random_effects, posterior.exogenous)
     solution = DenseOutput(states[:, :, :-1], states[:, :, 1:], torch.cat([past_quadratic, future_quadratic], dim=2))
-    return UntreatedCourse(
-        np.hstack([past_knots, half_steps[:, 2::2]]), last_visit, solution, random_effects, exogenous
+    knots = np.hstack([past_knots, half_steps[:, 2::2]])
+    return UntreatedCourse(knots, last_visit, solution, random_effects, exogenous, posterior.last_residual.mean(0))
+
+
+def _posterior(ensemble: Ensemble, histories: Histories, with_past: bool) -> PosteriorDraws:
+    """Each member reads the histories itself. The smoother keeps every knot's covariance, so on a long history of a
+    wide table the members take turns."""
+    members, loader = ensemble.state_estimators, BatchLoader(histories, ensemble.device, torch.float64)
+    knots = int(histories.length.max()) if with_past else 1
+    elements = members.n_models * len(histories) * knots * ensemble.space.state_index.n_augmented**2
+    groups = np.array_split(
+        np.arange(members.n_models), min(-(-elements // _MAX_COVARIANCE_ELEMENTS), members.n_models)
+    )
+    parts = [
+        posterior_draws(
+            members if len(groups) == 1 else members.select(group),
+            loader.all_patients(len(group)),
+            ensemble.draws.posterior[group[0] : group[-1] + 1].double(),
+            with_past,
+        )
+        for group in groups
+    ]
+    return PosteriorDraws(
+        *(torch.cat([getattr(each, field.name) for each in parts]).float() for field in fields(PosteriorDraws))
     )
 
 
-def _exogenous_inputs(ensemble: Ensemble, histories: Histories, posterior: PosteriorDraws) -> ExogenousInputs:
-    """After the last visit, the last recorded doses go on."""
-    index, rows = ensemble.space.input_index.exogenous, histories.padded_rows()
-    at_knots = posterior.exogenous.float()
-    knots = torch.tensor(histories.time[rows], device=ensemble.device)
-    doses = torch.tensor(histories.dose[rows], dtype=torch.float32, device=ensemble.device)
-    exposures = Exposures(knots, at_knots[..., index.exposures], doses, exposure_rate(ensemble))
-    return ExogenousInputs(at_knots[:, 0, index.static], exposures, ensemble.space.time_scale)
-
-
-def _member_random_effects(
+def _exogenous_inputs(
     ensemble: Ensemble,
-    posterior: PosteriorDraws,
-    state: Float[Tensor, "1 patient state"],
-    exogenous: Float[Tensor, "1 patient exogenous"],
-) -> RandomEffects:
-    """The drawn random effects, adapted to each member's own vector field.
-
-    Only the point estimate runs the filter. A member would have explained the same visits with another offset: to
-    first order, one that cancels its difference from the point estimate, as far as the visits determine the offset.
-    """
-    members, none = ensemble.members.n_models, RandomEffects(state.new_zeros(1), state.new_ones(1))
-    of_members = ensemble.members.vector_field(state.expand(members, -1, -1), none, exogenous.expand(members, -1, -1))
-    difference = of_members - ensemble.point_estimate.vector_field(state, none, exogenous)
-    drawn = RandomEffects.of(posterior.random_effects.float())
-    return RandomEffects(drawn.offset - posterior.offset_variance_explained.float() * difference, drawn.rate)
+    histories: Histories,
+    rows: Int[np.ndarray, "patient knot"],
+    at_knots: Float[Tensor, "member patient knot exogenous"],
+) -> ExogenousInputs:
+    """After the last visit, the last recorded doses go on."""
+    index, knots = ensemble.space.input_index.exogenous, torch.tensor(histories.time[rows], device=ensemble.device)
+    doses = torch.tensor(histories.dose[rows], dtype=torch.float32, device=ensemble.device)
+    exposures = Exposures(knots, at_knots[:, None, ..., index.exposures], doses[None], exposure_rate(ensemble))
+    return ExogenousInputs(at_knots[0, :, 0, index.static], exposures, ensemble.space.time_scale)
 
 
 def _solve(
     ensemble: Ensemble,
     state: Float[Tensor, "member patient state"],
     random_effects: RandomEffects,
-    exogenous: Float[Tensor, "patient half_step exogenous"],
+    exogenous: Float[Tensor, "member patient half_step exogenous"],
+    forcing: Float[Tensor, "member patient step state"],
     solver: Solver,
 ) -> tuple[Float[Tensor, "member patient step state"], Float[Tensor, "member patient step state"]]:
     """The states at the end of each step, and the steps' quadratic coefficients."""
     field, dt = ensemble.members.vector_field, state.new_full((), STEP_SIZE)
-    at_half_steps = exogenous.expand(field.n_models, -1, -1, -1).unbind(2)
+    at_half_steps, forcings = exogenous.unbind(2), forcing.unbind(2)
 
     def derivative(step: int, fraction: float | Tensor, state: Tensor) -> Tensor:
-        return field(state, random_effects, within_step(at_half_steps, step, fraction))
+        return field(state, random_effects, within_step(at_half_steps, step, fraction)) + forcings[step]
 
     ends, quadratics = [], []
-    for step in range(len(at_half_steps) // 2):
+    for step in range(len(forcings)):
         state, quadratic = solver_step(partial(derivative, step), state, dt, solver)
         ends.append(state)
         quadratics.append(quadratic)
     return torch.stack(ends, dim=2), torch.stack(quadratics, dim=2)
 
 
-def _accumulated_process_noise(
+def _process_noise(
     ensemble: Ensemble,
-    state: Float[Tensor, "1 patient state"],
+    state: Float[Tensor, "member patient state"],
     random_effects: RandomEffects,
-    exogenous: Float[Tensor, "1 patient exogenous"],
-    elapsed: Float[Tensor, "step 1"],
-) -> Float[Tensor, "member patient step state"]:
-    """Each member's fixed draw times the sd of an Ornstein-Uhlenbeck process, whose mean reversion is the Jacobian's
-    diagonal at the last visit. A model with the encoder has no process noise."""
-    model = ensemble.point_estimate
-    jacobian = model.vector_field.linearise(
-        state, random_effects.map(partial(torch.mean, dim=0, keepdim=True)), exogenous
-    )[1]
-    variance_rate = 2 * jacobian.diagonal(dim1=-2, dim2=-1).clamp(max=-0.01)[:, :, None]
-    variance = model.noise.process_covariance[0, 0].diagonal() * torch.expm1(variance_rate * elapsed) / variance_rate
-    return variance.sqrt() * ensemble.draws.process_noise[:, None, None] * (model.estimator == "filter")
+    exogenous: Float[Tensor, "member patient exogenous"],
+    elapsed: Float[Tensor, "knot 1"],
+) -> Float[Tensor, "2 member patient knot-1 state"]:
+    """The process noise as what is added to the ODE's solution, and as a smooth forcing of the ODE. One of them is 0:
+    only a forcing reaches a state's descendants, but a migrated model must answer as it did.
+
+    It keeps each state at the member's fixed quantile of an Ornstein-Uhlenbeck process, whose mean reversion is the
+    Jacobian's diagonal at the last visit. A model with the encoder has no process noise.
+    """
+    members = ensemble.members
+    jacobian = members.vector_field.linearise(state, random_effects, exogenous)[1]
+    rate = jacobian.diagonal(dim1=-2, dim2=-1).clamp(max=-0.01)[:, :, None]
+    intensity = members.noise.process_covariance.diagonal(dim1=-2, dim2=-1)[:, :, None]
+    sd = (intensity * torch.expm1(2 * rate * elapsed) / (2 * rate)).sqrt()
+    forcing = (sd[:, :, 1:] - sd[:, :, :-1] * (rate * STEP_SIZE).exp()) * rate / torch.expm1(rate * STEP_SIZE)
+    parts = torch.stack([sd[:, :, 1:] * ensemble.is_migrated, forcing * (not ensemble.is_migrated)])
+    return parts * ensemble.draws.process_noise[:, None, None] * (members.estimator == "filter")
 
 
 def _past_quadratic(
@@ -135,13 +159,13 @@ def _past_quadratic(
     knots: Float[np.ndarray, "patient knot"],
     states: Float[Tensor, "member patient knot state"],
     random_effects: RandomEffects,
-    exogenous: Float[Tensor, "patient knot exogenous"],
+    exogenous: Float[Tensor, "member patient knot exogenous"],
 ) -> Float[Tensor, "member patient knot-1 state"]:
     """The quadratic coefficients between the history's knots, from the derivatives at both ends. They are damped for
     a state that decays within the step, which would otherwise overshoot."""
     field, unit = ensemble.members.vector_field, ensemble.space.time_scale.unit
     at_knots = random_effects.map(lambda effect: effect.repeat_interleave(knots.shape[1], dim=1))
-    derivatives = field(states.flatten(1, 2), at_knots, exogenous.flatten(0, 1).expand(field.n_models, -1, -1))
+    derivatives = field(states.flatten(1, 2), at_knots, exogenous.flatten(1, 2))
     half_dt = torch.tensor(np.diff(knots) / (2 * unit), dtype=torch.float32, device=ensemble.device)[..., None]
     damping = 1 + (half_dt * (field.decay * random_effects.rate)[:, :, None]) ** 2
     return -derivatives.view(states.shape).diff(dim=2) * half_dt / damping

@@ -8,6 +8,7 @@ from functools import partial
 
 from ctp_engine.errors import InputError
 from ctp_engine.simulators.amyloid import alzheimer, hao, zheng
+from ctp_engine.simulators.awkward import awkward
 from ctp_engine.simulators.kinetics import michaelis_menten
 from ctp_engine.simulators.mixed import adni_shaped, mixed
 from ctp_engine.simulators.simulation import Simulation, observe
@@ -22,6 +23,7 @@ SYSTEMS: dict[str, Callable[..., System]] = {
     "mixed": mixed,
     "mixed-drug": partial(mixed, drug=True),
     "adni-shaped": adni_shaped,
+    "awkward": awkward,
 }
 MAX_CELLS = 200_000_000
 _RANGES = {

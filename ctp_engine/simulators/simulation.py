@@ -93,6 +93,8 @@ def observe(system: System, study: StudyDesign, seed: int) -> Simulation:
         population = replace(population, dose_times=times, doses=_prescribe(random, system.drug, level, attended))
         states = true_states(system, population, times)
 
+    if system.attendance:
+        attended[:, 1:] &= (random.random(times.shape) < system.attendance(states))[:, 1:]
     measured = measure(random, system.markers, states, study.noise)
     measured[random.random(states.shape) < study.missing] = np.nan
     table = _long(system, ids, times, attended, measured)

@@ -69,6 +69,7 @@ class System:
     step: float = 0.05  # small enough for fourth-order Runge-Kutta to be right to five digits
     time_unit: str = "years"
     drug: Drug | None = None
+    attendance: Callable[[Array], Array] | None = None  # the chance of coming to a later visit, from the states then
     static_units: Mapping[str, str] = field(default_factory=dict)
 
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 ModelKind = Literal["ctp", "dsw"]
 FORMAT = "ctp-model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "model.json"
 WEIGHTS = "weights.safetensors"
 
@@ -31,6 +31,7 @@ class Manifest:
     kind: ModelKind
     description: dict[str, Any]
     weights_sha256: str
+    version: int
 
 
 def check_destination(path: str | os.PathLike[str], overwrite: bool = False) -> None:
@@ -118,13 +119,15 @@ def read_manifest(folder: Path) -> Manifest:
         raise damaged(folder, f"{MANIFEST} cannot be read as JSON") from error
     if not isinstance(stored, dict) or stored.get("format") != FORMAT:
         raise damaged(folder, f"{MANIFEST} does not describe a CTP model")
-    if stored.get("format_version") != FORMAT_VERSION:
+    if stored.get("format_version") not in range(1, FORMAT_VERSION + 1):
         raise InputError(
-            f"The model in '{folder}' has format version {stored.get('format_version')!r}, and this CTP reads version "
+            f"The model in '{folder}' has format version {stored.get('format_version')!r}, and this CTP reads up to "
             f"{FORMAT_VERSION}. Open it with the CTP that saved it, or fit it again."
         )
     try:
-        manifest = Manifest(stored["kind"], stored["description"], str(stored["weights_sha256"]))
+        manifest = Manifest(
+            stored["kind"], stored["description"], str(stored["weights_sha256"]), stored["format_version"]
+        )
         intact = (
             manifest.kind in get_args(ModelKind) and _fingerprint(manifest.description) == stored["description_sha256"]
         )

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ctp_engine.tables.numerals import NumberParser
+from ctp_engine.tables.numerals import Censoring, NumberParser
 from ctp_engine.tables.table import as_mask, as_text, factorise, is_text, row_numbers
 from ctp_engine.tables.words import as_number, level_key
 from ctp_engine.text import counted, fold, quoted
@@ -33,8 +33,8 @@ def without_missing_words(cells: pa.Array) -> pa.Array:
 
 def read_column(
     name: str, cells: pa.Array, rows: NDArray[np.int64], parser: NumberParser, declared: Mapping[str, Any]
-) -> tuple[Values, list[str]]:
-    """A column's values and the notes on them. `declared` is the column's settings, with all its missing codes."""
+) -> tuple[Values, Censoring, list[str]]:
+    """A column's values, their censoring and notes. `declared` is the column's settings, with all its missing codes."""
     missing: Sequence[Any] = declared.get("missing", ())
     cells = as_text(cells) if pa.types.is_temporal(cells.type) else cells
     levels = [level for level in declared.get("levels", ()) if isinstance(level, str)]
@@ -44,11 +44,11 @@ def read_column(
         is_code = pc.is_in(pc.utf8_lower(cells), pa.array([str(code).lower() for code in missing]))
         cells = pc.if_else(is_code, None, cells)
 
-    numbers, bounded = parser.read(name, cells, rows)
+    numbers, censoring = parser.read(name, cells, rows)
     notes = []
     filled = as_mask(cells.is_valid())
     if is_text(cells) and filled.any() and np.isnan(numbers).all() and (unit := _shared_unit(cells)):
-        numbers, bounded = parser.read(
+        numbers, censoring = parser.read(
             name, pc.utf8_rtrim_whitespace(pc.utf8_slice_codeunits(cells, 0, -len(unit))), rows
         )
         notes.append(f"Column '{name}': the unit '{unit}' after each number was dropped.")
@@ -64,16 +64,16 @@ def read_column(
                     f"Column '{name}' mixes numbers with words ({_examples(cells, rows, stray)}) and was read as "
                     'words. If it is a measurement, set its kind to "number".'
                 )
-            return _words(cells), notes
+            return _words(cells), 0 * censoring, notes
     if stray.any():
         notes.append(
             f"Column '{name}' has {counted(int(stray.sum()), 'cell')} without a usable number, read as missing: "
             f"{_examples(cells, rows, stray)}."
         )
-    if bounded.any():
+    if censoring.any():
         notes.append(
-            f"Column '{name}' has {counted(int(bounded.sum()), 'value')} given as a limit, and the limit itself is "
-            f"used: {_examples(cells, rows, bounded)}."
+            f"Column '{name}' has {counted(int(np.count_nonzero(censoring)), 'value')} given as a limit, "
+            f"and known only to lie beyond it: {_examples(cells, rows, censoring != 0)}."
         )
 
     numbers[np.isin(numbers, [as_number(code) for code in missing])] = np.nan
@@ -89,7 +89,7 @@ def read_column(
             f"Column '{name}' holds {code:g} in {row_numbers(rows[numbers == code])}, which looks like a code for a "
             "missing value. It is used as a number unless you list it under `missing`."
         )
-    return numbers, notes
+    return numbers, censoring, notes
 
 
 def suspicious_codes(numbers: NDArray[np.float64]) -> list[float]:

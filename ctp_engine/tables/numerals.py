@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from ctp_engine.tables.ambiguity import AmbiguousInput
 from ctp_engine.tables.table import Table, as_mask, factorise, is_text
 
+Censoring = NDArray[np.int8]  # -1 where a value is known only to lie below its number (`<80`), 1 above, and else 0
+
 LARGEST = 1e30
 """Beyond this a number is some program's code for missing, and would overflow single precision."""
 _BOUND = r"^(?:[<>]=?|[≤≥]) ?"
@@ -28,15 +30,13 @@ class NumberParser:
     id: str
     decimal: str | None
 
-    def read(
-        self, name: str, cells: pa.Array, rows: NDArray[np.int64]
-    ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-        """Each cell's number, NaN if it has none, and whether the cell gave it as a limit (`<80`)."""
+    def read(self, name: str, cells: pa.Array, rows: NDArray[np.int64]) -> tuple[NDArray[np.float64], Censoring]:
+        """Each cell's number, NaN if it has none, and its censoring."""
         plain = self._plain(cells)
         if plain is not None:
-            return np.where(np.abs(plain) <= LARGEST, plain + 0.0, np.nan), np.zeros(len(cells), dtype=bool)
+            return np.where(np.abs(plain) <= LARGEST, plain + 0.0, np.nan), np.zeros(len(cells), dtype=np.int8)
         codes, distinct = factorise(cells)
-        bounded, point, comma = _readings(distinct)
+        censoring, point, comma = _readings(distinct)
         unclear = (point != comma) & ~np.isnan(point) & ~np.isnan(comma)
         mark = self.decimal
         if mark is None and unclear.any():
@@ -57,7 +57,7 @@ class NumberParser:
         first, second = (comma, point) if mark == "," else (point, comma)
         numbers = np.where(np.isnan(first), second, first) + 0.0
         numbers[np.abs(numbers) > LARGEST] = np.nan
-        return np.append(numbers, np.nan)[codes], np.append(bounded & ~np.isnan(numbers), False)[codes]
+        return np.append(numbers, np.nan)[codes], np.append(censoring * ~np.isnan(numbers), np.int8(0))[codes]
 
     def _plain(self, cells: pa.Array) -> NDArray[np.float64] | None:
         """The quick way, for a column of nothing but numbers in which a point can only be a decimal point."""
@@ -77,21 +77,22 @@ class NumberParser:
         return set().union(*(_marks(*_readings(cells.unique().drop_null())[1:]) for cells in texts))
 
 
-def _readings(cells: pa.Array) -> tuple[NDArray[np.bool_], NDArray[np.float64], NDArray[np.float64]]:
-    """Which cells are limits, and their numbers with a decimal point and with a decimal comma (NaN if none)."""
+def _readings(cells: pa.Array) -> tuple[Censoring, NDArray[np.float64], NDArray[np.float64]]:
+    """The cells' censoring, and their numbers with a decimal point and with a decimal comma (NaN if none)."""
     if not pc.all(pc.string_is_ascii(cells)).as_py():
         # Wide digits and no-break spaces become plain ones, but 10³ must not become 103.
         cells = pc.utf8_normalize(pc.replace_substring_regex(cells, r"\p{No}", "^"), "NFKC")
         cells = pc.replace_substring_regex(cells, "^[−–]", "-")
-    bounded = as_mask(pc.match_substring_regex(cells, _BOUND))
-    if bounded.any():
+    above, below = (as_mask(pc.match_substring_regex(cells, sign)) for sign in ("^[>≥]", "^[<≤]"))
+    censoring = above.astype(np.int8) - below
+    if censoring.any():
         cells = pc.replace_substring_regex(cells, _BOUND, "")
     readings = []
     for mark, spelling in _SPELLINGS.items():
         digits = pc.if_else(pc.match_substring_regex(cells, spelling), cells, None)
         digits = pc.replace_substring(pc.replace_substring_regex(digits, rf"[^\d{mark}eE+-]", ""), ",", ".")
         readings.append(digits.cast(pa.float64()).to_numpy(zero_copy_only=False))
-    return bounded, readings[0], readings[1]
+    return censoring, readings[0], readings[1]
 
 
 def _marks(point: NDArray[np.float64], comma: NDArray[np.float64]) -> set[str]:

@@ -45,8 +45,8 @@ def read_times(
         note = f"The visit codes in '{name}' were read as months since baseline."
         return _numeric_times(name, months, "months", settings.time_unit, note)
     else:
-        numbers, bounded = parser.read(name, cells, rows)
-        numbers[bounded] = np.nan
+        numbers, censoring = parser.read(name, cells, rows)
+        numbers[censoring != 0] = np.nan
         if np.isnan(numbers).mean() > 0.5 or ((numbers >= 19000101) & (numbers <= 22001231)).all():
             seconds = read_dates(name, as_text(cells), rows, settings.day_first)
             if np.isnan(seconds).any() and not np.isnan(numbers).any() and not is_date_name(name):

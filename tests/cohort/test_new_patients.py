@@ -80,7 +80,7 @@ def test_typed_cells_mean_what_they_do_in_a_file(planted_model):
     rows = [["1,5", "<80", "Y", "West"], [None, "", None, None], ["0", " 95,5 ", "", None]]
     typed = read_typed(planted_model.schema, "=1+1", pd.DataFrame(rows, columns=["time", "sugar", "swelling", "site"]))
     found = in_model_terms(planted_model.schema, typed)
-    assert found[["patient", "time", "sugar"]].to_numpy().tolist() == [["=1+1", 0, 95.5], ["=1+1", 1.5, 80]]
+    assert found[["patient", "time", "sugar"]].to_numpy().tolist() == [["=1+1", 0, 95.5], ["=1+1", 1.5, "<80"]]
     assert found.loc[1, ["swelling", "site"]].tolist() == ["yes", "west"]
     assert "'<80' in row 1" in typed.notes[0]
 

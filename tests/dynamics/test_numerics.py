@@ -13,7 +13,7 @@ from ctp_engine.cohort.schema import Schema
 from ctp_engine.dynamics.batches import BatchLoader
 from ctp_engine.dynamics.histories import Histories
 from ctp_engine.dynamics.indices import InputIndex, StateIndex
-from ctp_engine.dynamics.kalman import kalman_filter, rts_smoother
+from ctp_engine.dynamics.kalman import kalman_filter, marginal_nll, rts_smoother
 from ctp_engine.dynamics.likelihoods import LOGISTIC_SCALE, IntervalLikelihood, NumberLikelihood
 from ctp_engine.dynamics.neural_ode import NeuralODE
 from ctp_engine.dynamics.solver import solver_step
@@ -26,10 +26,8 @@ CPU = torch.device("cpu")
 def random_network(cohort, units=4, jitter=0.3, seed=0):
     space = StateSpace.fit(cohort, Schema.infer(cohort))
     mask = torch.ones(1, space.state_index.n_states, len(space.node_of_input), dtype=torch.float64)
-    network, generator = (
-        NeuralODE.untrained(space, mask, units, "filter", True, seed),
-        torch.Generator().manual_seed(seed),
-    )
+    generator = torch.Generator().manual_seed(seed)
+    network = NeuralODE.untrained(space, mask, units, "filter", True, torch.Generator().manual_seed(seed))
     return network.with_weights(
         {k: w + jitter * torch.randn(w.shape, generator=generator) for k, w in network.weights.items()}
     )
@@ -82,7 +80,8 @@ def test_on_a_linear_model_the_filter_and_smoother_give_the_exact_posterior():
     visits = pd.DataFrame({"id": 0, "t": [0, 0.1, 0.25, 0.3], "a": [0.5, np.nan, 0.8, 0.4], "b": [-1, -0.6, np.nan, 0]})
     histories = Histories.of(ctp.read_cohort(visits, id="id", time="t"), network.space)
     batch = BatchLoader(histories, CPU, torch.float64).all_patients()
-    nll, steps = kalman_filter(field, noise, batch, keep_steps=True)
+    steps = list(kalman_filter(field, noise, batch))
+    nll = marginal_nll(steps, noise, batch)
 
     # The vector is 3 states, 3 offsets and the constant 1. Van Loan's exponential gives each step exactly.
     drift, diffusion = np.zeros((2, 7, 7))
@@ -109,7 +108,7 @@ def test_on_a_linear_model_the_filter_and_smoother_give_the_exact_posterior():
     gain = covariance[:, rows] @ np.linalg.inv(total)
 
     assert nll.item() == pytest.approx(-stats.multivariate_normal(mean[rows], total).logpdf(measured), abs=0.01)
-    smoothed = rts_smoother(steps, noise.index)
+    smoothed = list(rts_smoother(steps, noise))[::-1]
     means = (mean + gain @ (measured - mean[rows])).reshape(4, 7)[:, :6]
     variances = np.diag(covariance - gain @ covariance[rows]).reshape(4, 7)[:, :6]
     np.testing.assert_allclose([each.mean[0, 0, :6] for each in smoothed], means, atol=5e-3)

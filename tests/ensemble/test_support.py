@@ -18,7 +18,7 @@ def fitted():
     )
     cohort = ctp.read_cohort(frame, id="id", time="t")
     space = StateSpace.fit(cohort, Schema.infer(cohort))
-    a_causes_b = torch.tensor([[[1.0, 0, 1, 1], [1, 1, 1, 1], [0, 0, 1, 1]]])
+    a_causes_b = np.array([[0, 0, 1], [1, 0, 1], [0, 0, 0]], dtype=bool)
     return lambda points: Support.fit(space, a_causes_b, points, torch.Generator().manual_seed(0))
 
 
@@ -55,9 +55,3 @@ def test_no_ellipsoid_is_centred_on_a_lone_patient(fitted):
     points = cloud(lambda a: a)
     points[0, :2] = 40
     assert is_inside(fitted(points), 40, 40, 0, 0) == [False, False]
-
-
-def test_a_change_saturates_only_beyond_the_range(fitted):
-    support = fitted(cloud(lambda a: a))
-    change = support.saturate(torch.zeros(2), torch.tensor([2.0, 100.0]))
-    assert change.tolist() == pytest.approx([2, support.ranges[1, 1].item() + 1])

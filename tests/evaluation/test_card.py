@@ -5,7 +5,7 @@ from typing import Any, Union, get_args, get_origin, get_type_hints, is_typeddic
 import pytest
 
 import ctp_engine as ctp
-from ctp_engine.evaluation.cautions import LOW_EFFORT, WEAK
+from ctp_engine.evaluation.cautions import LOW_EFFORT, UNPROVEN, WEAK
 
 
 def assert_has_type(value, annotation):
@@ -39,5 +39,9 @@ def test_a_new_card_has_its_declared_type(planted_model):
 def test_a_low_effort_and_a_weak_forecast_each_bring_a_caution(name):
     model = ctp.load(name)
     quick = model.card | {"settings": model.card["settings"] | {"effort": 0.5}}
-    weak = model.card | {"validation": model.card["validation"] | {"beats_last_value": False}}
-    assert [replace(model, card=card).cautions for card in (model.card, quick, weak)] == [(), (LOW_EFFORT,), (WEAK,)]
+    weak, unproven = (
+        model.card | {"validation": model.card["validation"] | {"beats_last_value": False, "interval": interval}}
+        for interval in ([1.05, 1.3], [0.8, 1.1])
+    )
+    found = [replace(model, card=card).cautions for card in (model.card, quick, weak, unproven)]
+    assert found == [(), (LOW_EFFORT,), (WEAK,), (UNPROVEN,)]

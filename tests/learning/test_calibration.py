@@ -7,15 +7,18 @@ import pytest
 from scipy import stats
 
 from ctp_engine.dynamics.histories import Histories
+from ctp_engine.ensemble.bias_correction import N_BIAS_REGRESSORS
 from ctp_engine.evaluation.backtest import Backtest
-from ctp_engine.learning.calibration import calibration_factor, residual_quantiles, with_bias_correction
+from ctp_engine.learning.calibration import Calibration, cross_fitted_forecasts, residual_quantiles
 
 POOLED = np.array([True, True])
 
 
 def backtest(*residuals):
     above = np.column_stack(residuals)
-    return Backtest(None, np.zeros_like(above), -above, above)
+    zeros, ones = np.zeros_like(above), np.ones_like(above)
+    regressors = np.zeros((*above.shape, N_BIAS_REGRESSORS))
+    return Backtest(np.arange(len(above)), above, zeros, zeros, -above, above, ones, ones, regressors)
 
 
 def evenly(distribution, count=20_000):
@@ -37,14 +40,12 @@ def test_a_feature_without_measurements_borrows_the_others_and_no_measurement_at
     np.testing.assert_allclose(residual_quantiles(backtest([], []), POOLED, 0.9), 1.645, atol=0.001)
 
 
-def test_held_out_patients_rescale_the_intervals_as_far_as_their_number_allows():
-    quantiles, wider = np.full((2, 2), 1.645), stats.norm(scale=1.5)
-    many, few, none = (
-        calibration_factor(backtest(*[evenly(wider, count)] * 2), quantiles, POOLED, 1000) for count in (50_000, 20, 0)
-    )
-    assert many == pytest.approx(1.5, abs=0.01)
-    assert 1 < none < few < 1.1
-    assert np.nanmean(backtest(*[evenly(wider)] * 2).is_covered(many * quantiles)) == pytest.approx(0.9, abs=0.003)
+def test_a_patient_has_no_say_in_the_calibration_that_judges_them(planted, planted_model):
+    cohort, space = planted(60, 8), planted_model.ensemble.space
+    rows = Backtest.of(planted_model.ensemble, cohort, Histories.of(cohort, space))
+    moved = replace(rows, actual=rows.actual + 30 * (rows.patient == 0)[:, None])
+    before, after = (cross_fitted_forecasts([each], space)[0] for each in (rows, moved))
+    np.testing.assert_array_equal(before.mean[before.patient == 0], after.mean[after.patient == 0])
 
 
 def test_the_bias_correction_removes_a_planted_drift_and_leaves_the_other_features(planted, planted_model):
@@ -56,12 +57,17 @@ def test_the_bias_correction_removes_a_planted_drift_and_leaves_the_other_featur
         members=ensemble.members.with_weights({"intercept": members}),
         bias_coefficients=0 * ensemble.bias_coefficients,
     )
-    training, unseen = planted(150, 6), Histories.of(planted(150, 7), ensemble.space)
+
+    def backtest_of(each, seed):
+        cohort = planted(500, seed)
+        return Backtest.of(each, cohort, Histories.of(cohort, ensemble.space))
+
     corrected, control = (
-        with_bias_correction(each, Histories.of(training, ensemble.space), training) for each in (drifting, ensemble)
+        Calibration.fit([backtest_of(each, 6)], ensemble.space).applied(each)
+        for each in (drifting, replace(drifting, members=ensemble.members))
     )
-    before, after = (np.nanmean(Backtest.of(each, unseen).above[:, salt]) for each in (drifting, corrected))
+    before, after = (np.nanmean(backtest_of(each, 7).above[:, salt]) for each in (drifting, corrected))
     assert before < -0.3
     assert abs(after) < 0.1
     others = (np.delete(each.bias_coefficients.numpy(), salt, axis=0) for each in (corrected, control))
-    np.testing.assert_allclose(*others, atol=1e-4)
+    np.testing.assert_allclose(*others, atol=0.01)  # each member reads all the features together

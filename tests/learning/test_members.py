@@ -16,14 +16,14 @@ from ctp_engine.learning.training import Budget, Trainer
 
 
 def test_pushing_moves_the_members_effects_apart_while_they_still_fit(planted, planted_model):
-    point_estimate = planted_model.ensemble.point_estimate
-    dataset = Dataset.of(Histories.of(planted(100, 5, visits=4), point_estimate.space), torch.device("cpu"))
-    states, disagreement = states_at_visits(point_estimate, dataset, 64), {}
+    clones = planted_model.ensemble.members.select([0] * 4)
+    dataset = Dataset.of(Histories.of(planted(100, 5, visits=4), clones.space), torch.device("cpu"))
+    states, everyone, disagreement = states_at_visits(clones, dataset, 64), dataset.loader.all_patients(4), {}
     for push in (0.0, 5.0):
-        trainer = Trainer(dataset, dataset, np.random.default_rng(0), torch.Generator(), True, lambda _: None)
-        members = diverse_members(trainer, point_estimate, 4, Budget(15, 12, 0.006), push)
+        trainer = Trainer(dataset, np.random.default_rng(0), torch.Generator(), True, lambda _: None)
+        members = diverse_members(trainer, clones, [np.arange(100)] * 4, Budget(15, 12, 0.006), push)
         disagreement[push] = random_hold_effects(members, *states, torch.Generator().manual_seed(0)).std(0).mean()
-        assert trainer.validation_loss(members).mean() < trainer.validation_loss(point_estimate).mean() + 1.5
+        assert members.loss(everyone, None).mean() < clones.loss(everyone, None).mean() + 1.5
     assert disagreement[5.0] > 1.3 * disagreement[0.0] > 0
 
 
@@ -33,7 +33,7 @@ def test_members_with_the_same_state_of_the_patient_still_disagree_on_an_effect(
         replace(planted_model, ensemble=replace(ensemble, members=members)).effect(
             newcomers, [5], ctp.Shift("sugar", 8, 3.7)
         )
-        for members in (ensemble.members, ensemble.point_estimate.repeated(16))
+        for members in (ensemble.members, ensemble.members.select([0] * planted_model.members))
     )
     fat = spread.features.index("fat")
     assert alike.max == pytest.approx(alike.min, abs=1e-4)

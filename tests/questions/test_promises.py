@@ -1,4 +1,4 @@
-"""The six promises of docs/library.md."""
+"""The promises of docs/library.md. The seventh is in test_certainty.py."""
 
 import json
 import subprocess
@@ -51,6 +51,16 @@ def reread(frame):
     return ctp.read_cohort(frame, id="patient", time="time")
 
 
+def reachable(model, cause):
+    """In any member's own graph, as read from its mask."""
+    space, found = model.ensemble.space, {cause}
+    for mask in model.ensemble.members.mask[:, space.state_index.features, : space.input_index.time.start]:
+        graph = nx.DiGraph((space.nodes[space.node_of_input[a]], space.features[b]) for b, a in mask.nonzero().tolist())
+        found |= nx.descendants(graph, cause)
+    assert found == model.reachable([cause])
+    return found
+
+
 def assert_close(model, answer, other, rows=slice(None), within=1e-3):
     sd = np.array([model.schema.columns[name].sd for name in answer.features])
     for name in NUMBERS:
@@ -65,7 +75,7 @@ def test_an_intervention_reaches_only_descendants_after_its_start(planted_model,
     untouched = np.ones(effect.mean.shape, dtype=bool)
     for act in do:
         start = act.times[0] if isinstance(act, ctp.Schedule) else act.start
-        reach = np.isin(effect.features, [act.feature, *nx.descendants(planted_model.graph, act.feature)])
+        reach = np.isin(effect.features, list(reachable(planted_model, act.feature)))
         untouched &= ~((effect.time >= start)[:, None] & reach)
     for name in (*NUMBERS, "supported"):
         np.testing.assert_array_equal(getattr(treated, name)[untouched], getattr(usual, name)[untouched])
@@ -78,7 +88,8 @@ def test_an_intervention_reaches_only_descendants_after_its_start(planted_model,
 def test_the_dynamics_themselves_move_only_descendants(planted_model, newcomers, do):
     """An answer copies the untreated cells that nothing reaches, which would hide a leak in the solver beneath it."""
     ensemble, times = planted_model.ensemble, np.tile(TIMES, (6, 1))
-    histories, nodes = Histories.of(newcomers, ensemble.space), ensemble.space.nodes
+    space = ensemble.space
+    histories, nodes = Histories.of(newcomers, space), np.array(space.nodes)
     plan = InterventionPlan.of([do], newcomers, planted_model.schema, None)
     untreated = untreated_course(ensemble, histories, times[:, -1])
     deviation = treated_deviation(ensemble, histories, untreated, plan, times[:, -1])
@@ -86,21 +97,20 @@ def test_the_dynamics_themselves_move_only_descendants(planted_model, newcomers,
     is_free = np.ones(change.shape, dtype=bool)
     for act in do:
         start = act.times[0] if isinstance(act, ctp.Schedule) else act.start
-        reached = [act.feature, *nx.descendants(planted_model.graph, act.feature)]
-        is_free &= ~((start <= TIMES)[:, None] & np.isin(nodes[: change.shape[1]], reached))
+        reached = list(reachable(planted_model, act.feature))
+        is_free &= ~((start <= TIMES)[:, None] & np.isin(nodes[space.node_of_input[: change.shape[1]]], reached))
     # The first knot is the start itself, so the times before it have no step of their own.
     is_free &= (deviation.knots[:, 0].max() <= TIMES)[:, None]
     assert change[is_free].max(initial=0) < 1e-5
 
 
-def test_every_members_jacobian_is_zero_exactly_off_the_graph(planted_model):
+def test_every_members_jacobian_is_zero_exactly_off_its_own_graph(planted_model):
     space, field = planted_model.ensemble.space, planted_model.ensemble.members.vector_field
     inputs = torch.randn(field.n_models, 1, space.input_index.n_inputs, generator=torch.Generator().manual_seed(0))
     jacobian = torch.autograd.functional.jacobian(lambda at: field.networks(at).sum((0, 1)), inputs)[:, :, 0]
-    for position, node in enumerate(space.node_of_input[: space.input_index.time.start]):
-        for state, effect in enumerate(space.nodes[: field.n_states]):
-            is_read = node == state or planted_model.graph.has_edge(space.nodes[node], effect)
-            assert ((jacobian[state, :, position] != 0) == is_read).all(), (space.nodes[node], effect)
+    is_read = (jacobian != 0).transpose(0, 1).numpy()
+    np.testing.assert_array_equal(space.by_edge(is_read).swapaxes(1, 2) > 0, planted_model.ensemble.graphs.edges)
+    assert not is_read[:, space.state_index.hidden, space.state_index.features].any()
 
 
 @pytest.mark.parametrize(
@@ -161,7 +171,9 @@ def test_answers_are_finite_and_possible(planted_model, newcomers, do, factor):
         values = getattr(answer, name)
         assert (np.isfinite(values) & (lowest <= values) & (values <= highest)).all()
     assert ((answer.min <= answer.mean) & (answer.mean <= answer.max)).all()
-    assert ((answer.low <= answer.mean) & (answer.mean <= answer.high)).all()
+    is_number = [planted_model.schema.columns[name].kind == "number" for name in answer.features]
+    assert ((answer.low <= answer.mean) & (answer.mean <= answer.high))[:, is_number].all()
+    assert (answer.low <= answer.high).all()
 
 
 def test_a_folder_holds_no_pickle_and_no_patient(planted_model, planted, tmp_path):

@@ -74,12 +74,12 @@ def test_levers_are_the_causes_each_at_its_best_supported_value(planted_model, p
     assert sign * ranked.set_index("feature")["effect"]["sugar"] == pytest.approx(best, abs=1e-3)
 
 
-def test_an_outcome_without_causes_has_no_lever(planted_model, patient):
-    graph = planted_model.graph
-    outcome = next(
-        name for name in planted_model.schema.features if set(graph.pred[name]) <= {"hidden", "site", "drug"}
-    )
-    assert set(planted_model.rank_levers(patient, outcome, START, TIME)["feature"]) <= {"drug"}
+def test_only_what_can_reach_the_outcome_is_a_lever(planted_model, patient):
+    settable = [*planted_model.schema.features, "drug"]
+    levers = {name for name in settable if name != "sugar" and "sugar" in planted_model.reachable([name])}
+    assert set(planted_model.rank_levers(patient, "sugar", START, TIME)["feature"]) == levers
+    assert "drug" in levers
+    assert len(levers) < len(settable) - 1
 
 
 def test_a_target_is_reached_by_the_mildest_value(planted_model, patient):

@@ -103,8 +103,10 @@ def test_a_value_that_no_patient_had_is_unsupported_downstream_with_wider_bounds
     assert not of(wild, "fat", "supported")[:, 1].any()
     assert not of(wild, "score", "supported")[:, 1].any()
     np.testing.assert_array_equal(of(wild, "fat", "supported")[:, 0], of(usual, "fat", "supported")[:, 0])
-    np.testing.assert_array_equal(of(wild, "salt", "supported"), of(usual, "salt", "supported"))
-    narrow, wide = (np.log(of(each, "fat", "max") / of(each, "fat", "min"))[:, 1] for each in (usual, wild))
+    for name in set(usual.features) - planted_model.reachable(["sugar"]):
+        np.testing.assert_array_equal(of(wild, name, "supported"), of(usual, name, "supported"))
+    # Upwards, the bounds end at what a living patient can have.
+    narrow, wide = (np.log(of(each, "fat", "mean") / of(each, "fat", "min"))[:, 1] for each in (usual, wild))
     assert (wide > 2 * narrow).all()
     assert any("sugar" in note for note in wild.notes)
 

@@ -1,4 +1,4 @@
-from itertools import pairwise
+from itertools import pairwise, product
 
 import networkx as nx
 import numpy as np
@@ -94,13 +94,17 @@ def test_a_drug_acts_from_each_visit_to_the_next_and_can_be_set():
 
 @pytest.mark.parametrize("name", SYSTEMS)
 def test_the_true_graph_is_exactly_what_the_equations_use(name):
-    simulation = simulate(name, 5, visits=2, follow_up=0.5)
+    simulation = simulate(name, 99, visits=2, follow_up=0.5)
     system, constants = simulation.system, simulation.population.constants
     state, names = simulation.population.initial + 0.1, [marker.name for marker in system.markers]
     nudged = state * (1 + 0.01 * np.eye(len(names)))[:, None]
-    moved = np.abs(system.rates(nudged, constants, np.zeros(5)) - system.rates(state, constants, np.zeros(5)))
+    moved = np.abs(system.rates(nudged, constants, np.zeros(99)) - system.rates(state, constants, np.zeros(99)))
     used = {(names[a], names[b]) for a, b in np.argwhere(moved.max(1) > 1e-10) if a != b}
-    assert used == {(a, b) for a, b in system.edges if a in names}
+    direct = nx.DiGraph(used)
+    for stage in (name for name in names if name.startswith("delay") and name[-1].isdigit()):  # a delay is one link
+        direct.add_edges_from(product(list(direct.pred[stage]), list(direct.succ[stage])))
+        direct.remove_node(stage)
+    assert set(direct.edges) == {(a, b) for a, b in system.edges if a in names}
     assert nx.is_directed_acyclic_graph(simulation.graph)
     assert set(simulation.graph) == {"hidden", *simulation.table.columns[2:]}
 

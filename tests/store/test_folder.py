@@ -40,7 +40,7 @@ def fail_at(monkeypatch, call, error):
 def test_a_folder_holds_only_versioned_json_and_safetensors(tmp_path):
     save(tmp_path / "new" / "model", 1)
     assert sorted(os.listdir(tmp_path / "new" / "model")) == [MANIFEST, WEIGHTS]
-    assert json.loads((tmp_path / "new" / "model" / MANIFEST).read_text())["format_version"] == 1
+    assert json.loads((tmp_path / "new" / "model" / MANIFEST).read_text())["format_version"] == 2
     assert held(tmp_path / "new" / "model") == 1
 
 
@@ -96,7 +96,7 @@ def test_a_failed_first_save_leaves_nothing(tmp_path, monkeypatch, call):
         (MANIFEST, lambda content: b"[]", "does not describe"),
         (MANIFEST, lambda content: content.replace(b'"version": 1', b'"version": 5'), "has changed"),
         (MANIFEST, lambda content: content.replace(b'"kind"', b'"sort"'), "has changed"),
-        (MANIFEST, lambda content: content.replace(b'"format_version": 1', b'"format_version": 2'), "version 2"),
+        (MANIFEST, lambda content: content.replace(b'"format_version": 2', b'"format_version": 3'), "version 3"),
     ],
 )
 def test_damage_is_named(tmp_path, name, spoil, message):

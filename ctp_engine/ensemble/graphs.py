@@ -1,0 +1,32 @@
+"""The members' graphs, and the paths in them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from jaxtyping import Bool
+
+
+@dataclass(frozen=True)
+class MemberGraphs:
+    edges: Bool[np.ndarray, "member node feature"]  # a row per cause, a column per effect
+    paths: Bool[np.ndarray, "member node feature"]  # whether a directed path leads there, or the two are the same
+
+    @classmethod
+    def of(cls, has_edge: Bool[np.ndarray, "member feature node"]) -> Self:
+        edges, features = has_edge.swapaxes(1, 2), has_edge.shape[1]
+        paths = (edges | np.eye(*edges.shape[1:], dtype=np.bool_)).astype(np.float32)
+        for _ in range(features.bit_length()):  # each squaring doubles the length of the paths that are found
+            paths = np.minimum(paths @ paths[:, :features], 1)
+        return cls(edges, paths > 0)
+
+    @cached_property
+    def possible_paths(self) -> Bool[np.ndarray, "node feature"]:
+        """Those that any member has."""
+        return self.paths.max(0)
+
+    @cached_property
+    def likely_paths(self) -> Bool[np.ndarray, "node feature"]:
+        """Those that most members have."""
+        return self.paths.mean(0) > 0.5

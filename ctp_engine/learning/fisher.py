@@ -1,0 +1,56 @@
+"""The gradient and the Fisher information of one model's marginal likelihood."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+
+from ctp_engine.dynamics.kalman import kalman_filter
+from ctp_engine.dynamics.neural_ode import NeuralODE
+from ctp_engine.learning.dataset import Dataset
+
+_CHUNK_ELEMENTS = 2_000_000  # of covariance, over a chunk's knots
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Gradients of the negative log likelihood, as flat vectors."""
+
+    by_patient: Float[np.ndarray, "patient parameter"]
+    randomised: Float[np.ndarray, "sample parameter"]
+    """With each innovation's term multiplied by a random sign. The innovations are uncorrelated, so `randomised.T @
+    randomised` estimates the Fisher information, and has full rank where a cohort has few patients."""
+
+
+def likelihood_scores(
+    model: NeuralODE,
+    names: Sequence[str],
+    dataset: Dataset,
+    windows: Int[np.ndarray, " window"],
+    samples: int,
+    generator: torch.Generator | None,
+) -> Scores:
+    """For one model, in its mask and then in the weights of these `names`, with about so many randomised `samples`.
+
+    Each window gets a copy of the model, so that one backward pass gives every window's own gradient.
+    """
+    lengths = dataset.loader.histories.length
+    windows, repeats = windows[np.argsort(lengths[windows], kind="stable")], max(round(samples / len(windows)), 1)
+    elements = int(lengths[windows].sum()) * model.space.state_index.n_augmented**2
+    by_patient: list[np.ndarray] = []
+    randomised: list[np.ndarray] = []
+    for chunk in np.array_split(windows, min(-(-elements // _CHUNK_ELEMENTS), len(windows))):
+        copies = model.select([0] * len(chunk))
+        leaves = [each.requires_grad_() for each in (copies.mask, *(copies.weights[name] for name in names))]
+        batch = next(dataset.loader.batches(chunk[None, :, None]))
+        nll = torch.stack([step.nll for step in kalman_filter(copies.vector_field, copies.noise, batch)])
+        for repeat in range(1 + repeats):
+            signs = (
+                torch.empty_like(nll).bernoulli_(0.5, generator=generator) * 2 - 1 if repeat else torch.ones_like(nll)
+            )
+            gradients = torch.autograd.grad(nll, leaves, signs, retain_graph=repeat < repeats, materialize_grads=True)
+            flat = torch.cat([each.flatten(1) for each in gradients], dim=1).nan_to_num(0, 0, 0)
+            (randomised if repeat else by_patient).append(flat.cpu().numpy())
+    return Scores(np.concatenate(by_patient), np.concatenate(randomised) / np.float32(repeats**0.5))

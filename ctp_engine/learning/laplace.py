@@ -1,0 +1,228 @@
+"""Members drawn from the posterior around one start: a graph, and then weights given that graph.
+
+The marginal likelihood is approximated by a Gaussian (Laplace's method, with the Fisher information) in one coefficient
+per candidate edge and in the weights that enter about linearly. An edge's coefficient is its signed strength. It scales
+an edge that the start has, and gives a linear slope to one that the start lacks.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float, Int
+
+from ctp_engine.dynamics.neural_ode import NeuralODE
+from ctp_engine.learning.edges import InputEffects
+from ctp_engine.learning.fisher import Scores, likelihood_scores
+from ctp_engine.learning.graph_sampler import Candidates, GraphSampler, InclusionPrior
+from ctp_engine.learning.objective import prior_precisions
+from ctp_engine.learning.starts import StartTraining
+
+_DRAWN = ("intercept", "decay", "feedthrough", "output_weight")
+_INTEGRATED = ("process_noise", "process_loading", "measurement_noise", "measurement_loading", "initial_sd")
+_SLAB_SD = 0.5  # of an edge's strength
+# Beta distributions of the share of the candidates that are real: among the columns, and from hidden causes.
+_EDGE_PRIOR, _HIDDEN_PRIOR = (1.5, 8.5), (1.0, 1.0)
+_MAX_CANDIDATES = 800
+_MAX_WINDOWS = 2_000
+_SAMPLES = 1_200
+_BURN_IN = 3  # draws
+
+
+@dataclass(frozen=True)
+class PosteriorMembers:
+    members: NeuralODE
+    evidence: Float[np.ndarray, "member effect cause"]  # the posterior probability of each fixed edge
+
+
+def posterior_members(
+    start: NeuralODE,
+    effects: InputEffects,
+    count: int,
+    training: StartTraining,
+    windows: Int[np.ndarray, " window"],
+) -> PosteriorMembers:
+    """`count` members around one `start`, which has these `effects` and was trained on these `windows`."""
+    space, trainer, constraints, rng = start.space, training.trainer, training.constraints, training.trainer.rng
+    allowed, fixed = (
+        space.input_mask(edges, training.settings.clock) for edges in (constraints.allowed, constraints.fixed)
+    )
+    # A hidden cause that the start does without has no scale, and the likelihood is not Gaussian in its links.
+    features, hidden = space.state_index.features, space.state_index.hidden
+    allowed[features, hidden] &= start.mask[0, features, hidden].cpu().numpy() > 0
+    fixed &= allowed
+    # Every allowed input is opened with weights of 0, which changes nothing but gives its slope a gradient.
+    opened = replace(start.with_gains(start.mask), mask=torch.tensor(allowed[None]).to(start.mask))
+    names = ("linear", *_DRAWN, *_INTEGRATED)
+    samples = math.ceil(_SAMPLES * trainer.dataset.batch_factor)
+    scores = likelihood_scores(
+        opened, names, trainer.dataset, rng.permutation(windows)[:_MAX_WINDOWS], samples, trainer.generator
+    )
+    coordinates = _Coordinates.of(opened, names, effects, allowed, fixed, training.settings.threshold)
+    coordinates = coordinates.screened(scores)
+    precision, shift = _gaussian_likelihood(scores, coordinates)
+
+    is_optional, prior_precision = coordinates.is_optional, coordinates.prior_sd**-2.0
+    optional, certain = np.flatnonzero(is_optional), np.flatnonzero(~is_optional)
+    regression = np.linalg.solve(
+        precision[np.ix_(certain, certain)] + np.diag(prior_precision[certain]), precision[np.ix_(certain, optional)]
+    )
+    cause = coordinates.input[optional]
+    is_hidden = (cause >= hidden.start) & (cause < hidden.stop)
+    n_hidden = int((allowed & ~fixed)[:, hidden].sum())
+    n_features = space.state_index.n_features
+    sampler = GraphSampler(
+        precision[np.ix_(optional, optional)] - precision[np.ix_(optional, certain)] @ regression,
+        shift[optional] - regression.T @ shift[certain],
+        Candidates(coordinates.state[optional], cause, is_hidden.astype(np.int64), coordinates.prior_sd[optional]),
+        [
+            InclusionPrior(*_EDGE_PRIOR, int((allowed & ~fixed).sum()) - n_hidden),
+            InclusionPrior(*_HIDDEN_PRIOR, n_hidden),
+        ],
+        None
+        if constraints.feedback
+        else [set(np.flatnonzero(row).tolist()) for row in constraints.fixed[:n_features, :n_features]],
+        rng,
+    )
+    sampler.include(np.flatnonzero(coordinates.value[optional]).tolist())
+    graphs = [sampler.draw() for _ in range(_BURN_IN + count)][_BURN_IN:]
+
+    values, evidence = np.zeros((count, len(shift))), np.zeros((count, n_features, len(space.nodes)))
+    masks = np.tile(fixed, (count, 1, 1))
+    normal = rng.standard_normal((count, len(shift)))
+    normal[1::2] = -normal[: count - 1 : 2]  # antithetic pairs keep the members' mean at the posterior's
+    for member, included in enumerate(graphs):
+        active = np.concatenate([certain, optional[included]])
+        covariance = np.linalg.inv(precision[np.ix_(active, active)] + np.diag(prior_precision[active]))
+        mean = covariance @ shift[active]
+        values[member, active] = mean + np.linalg.cholesky(covariance) @ normal[member, active]
+        masks[member, coordinates.state[optional[included]], cause[included]] = True
+        nodes = np.where(coordinates.input[active] < 0, -1, space.node_of_input[coordinates.input[active]])
+        for effect, node in np.argwhere(constraints.fixed):
+            own = np.flatnonzero((coordinates.state[active] == effect) & (nodes == node))
+            evidence[member, effect, node] = _inclusion_probability(
+                mean[own], covariance[np.ix_(own, own)], prior_precision[active[own]]
+            )
+    return PosteriorMembers(coordinates.applied(opened, names, values, masks), evidence)
+
+
+@dataclass(frozen=True)
+class _Coordinates:
+    """The coordinates of the Gaussian. Each is `scale` times one element of the flat mask and weights."""
+
+    element: Int[np.ndarray, " coordinate"]
+    scale: Float[np.ndarray, " coordinate"]
+    value: Float[np.ndarray, " coordinate"]  # at the start
+    prior_sd: Float[np.ndarray, " coordinate"]
+    state: Int[np.ndarray, " coordinate"]  # the state whose equation or noise it belongs to
+    input: Int[np.ndarray, " coordinate"]  # the input whose effect it sets, or -1
+    is_optional: Bool[np.ndarray, " coordinate"]
+
+    @classmethod
+    def of(
+        cls,
+        model: NeuralODE,
+        names: Sequence[str],
+        effects: InputEffects,
+        allowed: Bool[np.ndarray, "state input"],
+        fixed: Bool[np.ndarray, "state input"],
+        threshold: float,
+    ) -> Self:
+        index = model.space.input_index
+        state, input = np.nonzero(allowed & ~np.eye(*allowed.shape, dtype=np.bool_))
+        strength, per_slope = effects.strength[0, state, input], effects.per_slope[0, state, input].clip(min=1e-3)
+        # A treatment's feedthrough is a coordinate of its own, so its edges and those of time vary by their slopes.
+        is_gain = (strength >= max(threshold, 1e-3)) & (input < index.exposures.start)
+        slope = model.weights["linear"][0].cpu().numpy()[state, input] * per_slope
+        value = np.where(is_gain, strength, slope)
+        element = np.ravel_multi_index((~is_gain, state, input), (2, *allowed.shape))
+        parts = [
+            (
+                element,
+                np.where(is_gain, strength, per_slope),
+                value,
+                np.full(len(state), _SLAB_SD),
+                state,
+                input,
+                ~fixed[state, input],
+            )
+        ]
+
+        offset, precisions = 2 * allowed.size, prior_precisions(model)
+        for name in names[1:]:
+            weight = model.weights[name][0].cpu().double().numpy()
+            position, sd = np.arange(weight.size), precisions[name].flatten().cpu().numpy().clip(min=0.25) ** -0.5
+            state = position // max(weight.size // len(weight), 1) % index.n_states
+            input = (
+                index.exposures.start + position % max(index.n_exposures, 1)
+                if name == "feedthrough"
+                else position * 0 - 1
+            )
+            parts.append((offset + position, np.ones(weight.size), weight.ravel(), sd, state, input, position < 0))
+            offset += weight.size
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def screened(self, scores: Scores) -> Self:
+        """On a wide table: without the absent edges that a score test finds least promising."""
+        gradient = scores.by_patient[:, self.element].sum(0) / self.scale
+        information = np.square(scores.randomised[:, self.element]).sum(0) / self.scale**2
+        present = set(zip(self.state[self.value != 0].tolist(), self.input[self.value != 0].tolist(), strict=True))
+        is_reverse = np.array([edge in present for edge in zip(self.input.tolist(), self.state.tolist(), strict=True)])
+        promise = np.where(
+            ~self.is_optional | (self.value != 0) | is_reverse, np.inf, gradient**2 / (information + self.prior_sd**-2)
+        )
+        count = max(int((~self.is_optional).sum()) + _MAX_CANDIDATES, int(np.isinf(promise).sum()))
+        kept = np.sort(np.argsort(-promise, kind="stable")[:count])
+        return type(self)(*(getattr(self, field.name)[kept] for field in fields(self)))
+
+    def applied(
+        self,
+        model: NeuralODE,
+        names: Sequence[str],
+        values: Float[np.ndarray, "member coordinate"],
+        masks: Bool[np.ndarray, "member state input"],
+    ) -> NeuralODE:
+        """Copies of the model with these values. They keep its noise, which a Gaussian describes poorly far out."""
+        members = model.select([0] * len(values))
+        tensors = [members.mask, *(members.weights[name] for name in names)]
+        changes = np.zeros((len(values), sum(each[0].numel() for each in tensors)))
+        changes[:, self.element] = (values - self.value) / self.scale
+        parts = torch.tensor(changes).to(members.mask).split([each[0].numel() for each in tensors], dim=1)
+        gains, *weights = (each + part.view_as(each) for each, part in zip(tensors, parts, strict=True))
+        drawn = {name: weight for name, weight in zip(names, weights, strict=True) if name not in _INTEGRATED}
+        mask = torch.tensor(masks).to(members.mask)
+        return replace(members.with_weights(drawn).with_gains(gains * mask), mask=mask)
+
+
+def _gaussian_likelihood(
+    scores: Scores, coordinates: _Coordinates
+) -> tuple[Float[np.ndarray, "coordinate coordinate"], Float[np.ndarray, " coordinate"]]:
+    """The precision and the shift of `exp(shift @ c - c @ precision @ c / 2)`.
+
+    Where a patient's innovations are more alike than the model says, they carry less information than they seem to.
+    The likelihood is tempered by that design effect: the variance of the patients' gradients over the information.
+    """
+    by_patient, randomised = (
+        each[:, coordinates.element] / coordinates.scale for each in (scores.by_patient, scores.randomised)
+    )
+    information = randomised.T @ randomised
+    # With few samples per coordinate, the terms between different states are mostly noise, and are shrunk to 0.
+    taper = max(1 - (np.count_nonzero(~coordinates.is_optional) / len(randomised)) ** 2, 0.0)
+    information *= np.where(coordinates.state[:, None] == coordinates.state, 1.0, taper)
+    is_edge = coordinates.is_optional & (information.diagonal() > 0)
+    ratios = by_patient[:, is_edge].var(0) * len(by_patient) / information.diagonal()[is_edge]
+    design_effect = max(float(ratios.mean()), 1.0) if len(ratios) else 1.0
+    return information / design_effect, (information @ coordinates.value - by_patient.sum(0)) / design_effect
+
+
+def _inclusion_probability(
+    mean: Float[np.ndarray, " n"], covariance: Float[np.ndarray, "n n"], prior_precision: Float[np.ndarray, " n"]
+) -> float:
+    """That coefficients with this posterior are not all 0, from the Savage-Dickey ratio and the edges' prior odds."""
+    log_bayes_factor = (
+        mean @ np.linalg.solve(covariance, mean) + np.linalg.slogdet(covariance * prior_precision)[1]
+    ) / 2
+    return float(1 + np.tanh((log_bayes_factor + np.log(_EDGE_PRIOR[0] / _EDGE_PRIOR[1])) / 2)) / 2
