@@ -9,10 +9,11 @@ from ctp_engine import Model
 from ctp_engine.plots import TREATED, Spec, axis, band, line, plain_text, spec
 
 from .. import blocks, live, wording
-from .links import NOT_SIMULATED, Link, label, links_of
+from .links import ASSUMED, OUTSIDE_GRAPH, Link, label, links_of
 
-STRENGTH = "Strength is how far a cause changes its effect's pace, on one scale for all links."
-VOTES = "Each vote comes from a refit to resampled patients."
+STRENGTH = "Strength is how far a typical difference in the cause moves its effect over time, on one scale."
+SUPPORT = "Support is the share of the models that have the link."
+EVIDENCE = "Every model simulates it, so it is not a finding. Evidence is the chance, from the cohort, that it is real."
 ROLES = {
     "feature": "Measured at visits.",
     "static": "Describes the patient, so it has no causes.",
@@ -22,9 +23,9 @@ ROLES = {
 ORIGINS = {
     "learned": "Learned from the cohort.",
     "hidden": "Learned from the cohort. The hidden cause has no unit, so its direction means nothing.",
-    "required": "Given by the user, so it is kept whatever the vote.",
-    "treatment": "A recorded treatment's links are always kept, however small.",
-    "near": "Turned down, so it plays no part in any forecast.",
+    "required": "Given by the user.",
+    "treatment": "From a recorded treatment.",
+    "near": "Too few models have it for the graph. Those that do widen the bounds.",
 }
 
 
@@ -33,25 +34,32 @@ def node_details(model: Model, name: str) -> Markup:
     parts = [blocks.heading(label(model, name)), blocks.note(ROLES[model.graph.nodes[name]["role"]])]
     for title, own, other in (("Causes", 1, 0), ("Effects", 0, 1)):
         ranked = sorted((link for link in links if link.ends[own] == name), key=_importance)
-        rows = [[_button(link, label(model, link.ends[other])), _verb(link), _votes(model, link)] for link in ranked]
-        parts.append(blocks.table([title, "Link", "Votes"], rows, 2) if rows else blocks.note(f"{title}: none found."))
+        rows = [[_button(link, label(model, link.ends[other])), link.verb, _support(link)] for link in ranked]
+        parts.append(
+            blocks.table([title, "Link", "Support"], rows, 2) if rows else blocks.note(f"{title}: none found.")
+        )
     return blocks.join(*parts)
 
 
 def link_table(model: Model, links: list[Link]) -> Markup:
-    """The simulated links among these, strongest first."""
-    kept = sorted((link for link in links if link.kind not in NOT_SIMULATED), key=_importance)
-    rows = [
-        [_button(link, link.described(model)), f"{model.graph.edges[link.ends]['strength']:.2f}", _votes(model, link)]
-        for link in kept
-    ]
-    if not rows:
-        return Markup()
-    return blocks.join(
-        blocks.heading("The links, strongest first"),
-        blocks.note(STRENGTH, " ", VOTES),
-        blocks.table(["Link", "Strength", "Votes"], rows),
-    )
+    """The links of the graph among these: first those that were found, then those that are assumed."""
+    kept, parts = sorted((link for link in links if link.kind not in OUTSIDE_GRAPH), key=_importance), []
+    for is_assumed, title, about, figure in (
+        (False, "The links found, strongest first", f"{STRENGTH} {SUPPORT}", "Support"),
+        (True, "The links assumed", f"Each is from a treatment, or was given by the user. {EVIDENCE}", "Evidence"),
+    ):
+        rows = [
+            [
+                _button(link, link.described(model)),
+                f"{model.graph.edges[link.ends]['strength']:.2f}",
+                f"{link.support:.0%}",
+            ]
+            for link in kept
+            if (link.kind in ASSUMED) == is_assumed
+        ]
+        if rows:
+            parts += [blocks.heading(title), blocks.note(about), blocks.table(["Link", "Strength", figure], rows)]
+    return blocks.join(*parts)
 
 
 def show_link(model: Model, cause: str, effect: str) -> None:
@@ -59,11 +67,14 @@ def show_link(model: Model, cause: str, effect: str) -> None:
     kept = next((link for link in links_of(model.graph) if link.ends == (cause, effect)), None)
     link = kept or Link(cause, effect, "near")
     edge = model.graph.edges[cause, effect] if kept else votes.iloc[0] if len(votes) else {"support": 0.0}
-    tiles = [(f"{edge['support']:.0%}", "of the votes"), *([(f"{edge['strength']:.2f}", "strength")] if kept else [])]
+    tiles = [
+        (f"{edge['support']:.0%}", "evidence" if link.kind in ASSUMED else "support"),
+        *([(f"{edge['strength']:.2f}", "strength")] if kept else []),
+    ]
     blocks.write(
         blocks.heading(link.described(model)),
         blocks.figures(tiles),
-        blocks.note(ORIGINS[link.kind], " ", VOTES),
+        blocks.note(ORIGINS[link.kind], " ", EVIDENCE if link.kind in ASSUMED else SUPPORT),
     )
     if kept and cause != "hidden":
         rate = f"Change in {wording.titled(model.schema.columns[effect])} per {wording.one(model.schema.time_unit)}"
@@ -98,9 +109,5 @@ def _button(link: Link, text: str) -> Markup:
     return blocks.pick_button(json.dumps(link.ends), text)
 
 
-def _verb(link: Link) -> str:
-    return "affects" if link.kind == "hidden" else "raises" if link.sign > 0 else "lowers"
-
-
-def _votes(model: Model, link: Link) -> str:
-    return f"{model.graph.edges[link.ends]['support']:.0%}"
+def _support(link: Link) -> str:
+    return "assumed" if link.kind in ASSUMED else f"{link.support:.0%}"

@@ -15,7 +15,7 @@ from ctp_engine.plots import TREATED, UNTREATED
 
 from .canvas import PAPER, Picture
 from .layout import Edge, LayeredLayout, layered
-from .links import NOT_SIMULATED, Link, label, legend_links, pick_attributes
+from .links import OUTSIDE_GRAPH, Link, label, legend_links, pick_attributes
 
 Point = complex  # x + iy, so that turning and scaling are one product
 MARGIN = 14
@@ -63,7 +63,7 @@ class Diagram:
     @cached_property
     def _arranged(self) -> tuple[LayeredLayout, bool, float]:
         """The layout, whether it runs down, and the distance from layer to layer."""
-        edges = frozenset(link.ends for link in self.links if link.kind not in NOT_SIMULATED)
+        edges = frozenset(link.ends for link in self.links if link.kind not in OUTSIDE_GRAPH)
         (width, height), (room_width, room_height) = self._size, self.room
         across, down = layered(edges, height + 20), layered(edges, width + 16)
         fits_across = min(room_width / (across.layers * (width + GAP) or 1), 1.5 * room_height / (across.breadth or 1))
@@ -108,7 +108,7 @@ class Diagram:
             for position, (_, edge) in enumerate(sorted(arrivals)):
                 port[edge, end] = (position - (len(arrivals) - 1) / 2) * apart * sideways
 
-        paths = {link.ends: self._arc(link) for link in self.links if link.kind in NOT_SIMULATED}
+        paths = {link.ends: self._arc(link) for link in self.links if link.kind in OUTSIDE_GRAPH}
         for edge, route in layout.routes.items():
             centres = [self._point(*position) for position in route]
             points = [centres[0] + half + port[edge, 0], centres[-1] - half + port[edge, -1]]
@@ -125,7 +125,7 @@ class Diagram:
         return paths
 
     def _arc(self, link: Link) -> tuple[str, Point, Point, Point]:
-        """A link that is not simulated has no lane: it bows from node to node, so that it moves nothing."""
+        """A link outside the graph has no lane: it bows from node to node, so that it moves nothing."""
         centres, width, height = self._frame
         cause, effect = centres[link.cause], centres[link.effect]
         bow = (cause + effect) / 2 + (effect - cause) / abs(effect - cause) * 1j * max(abs(effect - cause) / 4, 60)
@@ -166,17 +166,16 @@ class Diagram:
 
 
 def stroke(link: Link, path: str, tip: Point, heading: Point, middle: Point) -> str:
-    """A link's line and head: an arrow if it raises, a bar if it lowers. One that the user gave carries a diamond."""
+    """A link's line and head: a bar if it lowers, or else an arrow. One that the user gave carries a diamond."""
     paint = f'stroke="{link.colour}" stroke-linecap="round" stroke-linejoin="round"'
     wing, base = (3.5 + link.width / 2) * heading * 1j, tip - 9 * heading
-    if link.sign > 0 or link.kind == "hidden":
+    if link.direction != "lowers":
         head = f'<path d="M{_xy(tip)}L{_xy(base + wing)}L{_xy(base - wing)}z" fill="{link.colour}"/>'
     else:
         bar = tip - 2 * heading
         head = f'<path d="M{_xy(base)}L{_xy(bar)}M{_xy(bar + wing)}L{_xy(bar - wing)}" {paint} stroke-width="2.4"/>'
-    marks = (
-        f'<path d="{path}" fill="none" {paint} stroke-width="{link.width:.1f}" stroke-dasharray="{link.dashes}"/>{head}'
-    )
+    line = f'<path d="{path}" fill="none" {paint} stroke-width="{link.width:.1f}" stroke-dasharray="{link.dashes}"/>'
+    marks = f'<g opacity="{link.opacity:.2f}">{line}{head}</g>'
     if link.kind == "required":
         marks += f'<path d="M{_xy(middle - 6)}l6-6 6 6-6 6z" style="fill:{PAPER}" {paint} stroke-width="2"/>'
     if link.tag:

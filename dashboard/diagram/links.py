@@ -12,7 +12,8 @@ from ctp_engine.graphs import Comparison
 from ctp_engine.plots import CONTRAST, SERIES, TREATED, UNTREATED
 
 HIDDEN_LABEL = "Hidden cause"
-NOT_SIMULATED = ("near", "missing")
+OUTSIDE_GRAPH = ("near", "missing")
+ASSUMED = ("required", "treatment")  # every model simulates these, whatever the cohort says
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,9 @@ class Link:
     cause: str
     effect: str
     kind: str = "learned"  # or "required", "treatment", "hidden", "near", "missing"
-    sign: int = 1
+    direction: str = "raises"  # or "lowers", "changes", "unclear"
     weight: float = 0.5  # strength, as a share of the graph's strongest
+    support: float = 1.0
     tag: str = ""  # a word written on it
 
     @property
@@ -30,8 +32,27 @@ class Link:
 
     @property
     def colour(self) -> str:
-        by_kind = {"hidden": UNTREATED, "near": SERIES[2], "missing": SERIES[1]}
-        return by_kind.get(self.kind, TREATED if self.sign > 0 else CONTRAST)
+        by_direction = {"raises": TREATED, "lowers": CONTRAST}.get(self.direction, UNTREATED)
+        return {"near": SERIES[2], "missing": SERIES[1]}.get(self.kind, by_direction)
+
+    @property
+    def opacity(self) -> float:
+        return 1.0 if self.kind in OUTSIDE_GRAPH else 0.25 + 0.75 * self.support**2
+
+    @property
+    def verb(self) -> str:
+        if self.kind == "missing":
+            return "should affect"
+        if self.support <= 0.5 or self.kind == "near":
+            return "may affect"
+        return self.direction if self.direction in ("raises", "lowers") else "affects"
+
+    @property
+    def remark(self) -> str:
+        """What the verb leaves unsaid."""
+        if self.tag or self.verb != "affects" or self.kind == "hidden":
+            return self.tag
+        return "the direction changes" if self.direction == "changes" else "the direction is unclear"
 
     @property
     def dashes(self) -> str:
@@ -39,12 +60,11 @@ class Link:
 
     @property
     def width(self) -> float:
-        return 2.0 if self.kind in NOT_SIMULATED else 1.2 if self.kind == "hidden" else 1.1 + 3.2 * self.weight
+        return 2.0 if self.kind in OUTSIDE_GRAPH else 1.2 if self.kind == "hidden" else 1.1 + 3.2 * self.weight
 
     def described(self, model: Model) -> str:
-        verbs = {"near": "may affect", "missing": "should affect", "hidden": "affects"}
-        verb = verbs.get(self.kind, "raises" if self.sign > 0 else "lowers")
-        return f"{label(model, self.cause)} {verb} {label(model, self.effect)}" + (f" ({self.tag})" if self.tag else "")
+        remark = f" ({self.remark})" if self.remark else ""
+        return f"{label(model, self.cause)} {self.verb} {label(model, self.effect)}{remark}"
 
 
 def label(model: Model, name: str) -> str:
@@ -60,17 +80,24 @@ def pick_attributes(names: Iterable[str], text: str) -> str:
 def links_of(graph: nx.DiGraph) -> list[Link]:
     strongest = max((graph.edges[edge]["strength"] for edge in graph.edges), default=0.0) or 1.0
     return [
-        Link(a, b, "hidden" if a == "hidden" else edge["origin"], edge["sign"], edge["strength"] / strongest)
+        Link(
+            a,
+            b,
+            "hidden" if a == "hidden" else edge["origin"],
+            edge["direction"],
+            edge["strength"] / strongest,
+            edge["support"],
+        )
         for a, b, edge in sorted(graph.edges(data=True), key=lambda edge: edge[:2])
     ]
 
 
-def near_misses(model: Model, least_votes: float) -> list[Link]:
-    """The links that were turned down, but had at least this share of the votes."""
+def near_misses(model: Model, least_support: float) -> list[Link]:
+    """The links that too few models have for the graph, but at least this share."""
     votes = model.votes
-    close = votes[~votes["kept"] & (votes["support"] >= least_votes)]
+    close = votes[~votes["kept"] & (votes["support"] >= least_support)]
     return [
-        Link(row["cause"], row["effect"], "near", row["sign"], tag=f"{row['support']:.0%}")
+        Link(row["cause"], row["effect"], "near", "unclear", support=row["support"], tag=f"{row['support']:.0%}")
         for row in close.to_dict("records")
     ]
 
@@ -85,11 +112,15 @@ def legend_links(links: list[Link]) -> list[tuple[Link, str]]:
     """A sample of each kind that is present."""
     kinds = {link.kind for link in links}
     meanings = {
-        "required": "Given by the user",
-        "treatment": "From a recorded treatment: always kept",
+        "required": "Assumed: given by the user",
+        "treatment": "Assumed: from a recorded treatment",
         "hidden": "From the hidden cause",
-        "near": "Near miss: not simulated",
-        "missing": "Missing: not simulated",
+        "near": "Near miss: only some models have it",
+        "missing": "Missing from the learned graph",
     }
-    signs = [(Link("", "", sign=1, weight=0.3), "Raises"), (Link("", "", sign=-1, weight=0.3), "Lowers")]
-    return signs + [(Link("", "", kind, weight=0.3), text) for kind, text in meanings.items() if kind in kinds]
+    samples = [(Link("", "", direction=word, weight=0.3), word.capitalize()) for word in ("raises", "lowers")]
+    if any(link.remark.startswith("the direction") for link in links):
+        samples.append((Link("", "", direction="unclear", weight=0.3), "Direction unclear or changing"))
+    if any(link.opacity < 0.9 for link in links):
+        samples.append((Link("", "", weight=0.3, support=0.5), "Fainter is less sure"))
+    return samples + [(Link("", "", kind, "unclear", 0.3), text) for kind, text in meanings.items() if kind in kinds]

@@ -9,7 +9,7 @@ from ctp_engine.plots import GRID
 
 from .canvas import Picture
 from .drawing import LETTER
-from .links import NOT_SIMULATED, Link, label, legend_links, pick_attributes
+from .links import OUTSIDE_GRAPH, Link, label, legend_links, pick_attributes
 
 LONGEST_LABEL = 24
 
@@ -61,8 +61,9 @@ def matrix(model: Model, nodes: set[str], links: list[Link], chosen: tuple[str, 
 
 def _cell(link: Link, size: int) -> str:
     glyphs = {"near": "?", "missing": "M", "hidden": "~", "extra": "E", "reversed": "R"}
-    glyph = glyphs.get(link.kind) or glyphs.get(link.tag) or ("+" if link.sign > 0 else "−")
-    opacity = 0.0 if link.kind in NOT_SIMULATED else 0.25 + 0.5 * link.weight
+    signs = {"raises": "+", "lowers": "−"}
+    glyph = glyphs.get(link.kind) or glyphs.get(link.tag) or signs.get(link.direction, "±")
+    opacity = 0.0 if link.kind in OUTSIDE_GRAPH else (0.25 + 0.5 * link.weight) * link.opacity
     outlines = {"required": 'stroke="currentColor" stroke-width="1.6"', "learned": ""}
     outline = outlines.get(link.kind, f'stroke="{link.colour}" stroke-dasharray="2 2"')
     return (

@@ -12,7 +12,7 @@ from ..blocks import answer, card, caution, join, note, quiet, strong, table, ta
 from .question import PIN_NAMES, described
 from .what_if import WhatIf
 
-HEADER = ("Untreated", "Treated", "Difference", "Bounds", "Models that agree")
+HEADER = ("Untreated", "Treated", "Difference", "Bounds", "What the models say")
 OUTSIDE = tag("span", "outside the data", style="ctp-flag")
 NOT_NO_EFFECT = "That is not the same as no effect."
 FIRST_ROWS = 3
@@ -38,8 +38,7 @@ def figures(column: Column, untreated: float, treated: float, low: float, high: 
     """
     decimals, factor = wording.digits(column, treated - untreated), wording.factor(column)
     before, after = (round(float(value) * factor, decimals) for value in (untreated, treated))
-    scale = 10**decimals
-    ends = (math.floor(low * factor * scale + 1e-9) / scale, math.ceil(high * factor * scale - 1e-9) / scale)
+    ends = _rounded_outwards(column, low, high, decimals)
     return (
         wording.number(before, decimals),
         wording.number(after, decimals),
@@ -49,14 +48,16 @@ def figures(column: Column, untreated: float, treated: float, low: float, high: 
 
 
 def no_link(causes: str, effect: str) -> Markup:
-    return join("No link was found in this cohort from ", strong(causes), " to ", strong(effect), f". {NOT_NO_EFFECT}")
+    ends = (strong(causes), " to ", strong(effect))
+    return join("No sign of an effect. No link was found in this cohort from ", *ends, f". {NOT_NO_EFFECT}")
 
 
 def meaning(what_if: WhatIf) -> Markup:
     schema = what_if.case.schema
     return note(
         f"The band and the bounds span the lowest to the highest of {what_if.case.study.model.members} models that "
-        "all fit the cohort. Holding a marker is not a drug dose: it assumes that the value is reached, by whatever "
+        "all fit the cohort, each with its own graph. An effect is likely if they all agree on its direction. "
+        "Holding a marker is not a drug dose: it assumes that the value is reached, by whatever "
         "means, with no side effects.",
         " Untreated means that recorded treatments go on as they were." if schema.treatments else "",
     )
@@ -82,6 +83,12 @@ def sentence(what_if: WhatIf, stop: int) -> Markup:
         late = min(treatment.delay for treatment in question.treatments) >= question.ahead
         why = "it has not begun to act by then" if late else "it changes nothing that leads there"
         return answer(f"{described_as} leaves ", strong(subject(column)), f" as it would be {when}: {why}.")
+    assert effect.finding is not None
+    if effect.finding[cell] != "likely":
+        is_unclear = effect.finding[cell] == "unclear"
+        verb, finding = ("has", "an unclear effect") if is_unclear else ("shows", "no sign of an effect")
+        size = _possible_size(column, low, high)
+        return answer(f"{described_as} {verb} ", strong(f"{finding} on {subject(column)}"), f" {when}: {size}.")
     courses = (one.mean[cell] for one in (what_if.sweep.untreated, what_if.sweep.treated[stop]))
     untreated, treated, difference, _ = figures(column, next(courses), next(courses), low, high)
     size = f"{difference.lstrip('+−')} {change_unit(column)}".rstrip()
@@ -90,11 +97,25 @@ def sentence(what_if: WhatIf, stop: int) -> Markup:
     values = f"{treated}{percent} instead of {untreated}{percent}"
     if treated == untreated:
         result, values = f"barely change {subject(column)}", f"{treated}{percent} either way"
-    verb = "is predicted to" if effect.supported[cell] and not low < 0 < high else "might"
-    split = " The models disagree on the direction." if low < 0 < high else ""
-    return answer(
-        f"{described_as} {verb} ", strong(result), f" {when}: ", tag("span", f"{values}.", style="ctp-whole"), split
+    verb = "is likely to" if effect.supported[cell] else "might"
+    return answer(f"{described_as} {verb} ", strong(result), f" {when}: ", tag("span", f"{values}.", style="ctp-whole"))
+
+
+def _possible_size(column: Column, low: float, high: float) -> str:
+    """Of an effect whose bounds include 0."""
+    decimals = wording.digits(column, max(-low, high))
+    fall, rise = (
+        f"{wording.number(abs(end), decimals)} {change_unit(column)}".rstrip()
+        for end in _rounded_outwards(column, low, high, decimals)
     )
+    if low and high:
+        return f"from a fall of {fall} to a rise of {rise}"
+    return "from no change to " + (f"a fall of {fall}" if low else f"a rise of {rise}")
+
+
+def _rounded_outwards(column: Column, low: float, high: float, decimals: int) -> tuple[float, float]:
+    scale = 10**decimals * wording.factor(column)
+    return math.floor(low * scale + 1e-9) / 10**decimals, math.ceil(high * scale - 1e-9) / 10**decimals
 
 
 def effects_table(what_if: WhatIf, stop: int, names: list[str]) -> Markup:
@@ -176,16 +197,25 @@ def hidden_visits_note(what_if: WhatIf) -> Markup:
 
 
 def cells(
-    column: Column, members: int, untreated: float, treated: float, low: float, high: float, agreeing: int
+    column: Column, members: int, untreated: float, treated: float, low: float, high: float, agreeing: int, finding: str
 ) -> list[object]:
     """The figures under `HEADER`."""
     *courses, difference, bounds = figures(column, untreated, treated, low, high)
-    return [*courses, strong(difference), bounds, f"{agreeing} of {members}" if low or high else "–"]
+    said = "no sign of an effect" if finding == "no sign" else f"{finding}: {agreeing} of {members} agree"
+    return [*courses, strong(difference), bounds, said]
 
 
 def _row(what_if: WhatIf, name: Markup, sweep: Sweep, scenario: int, column: Column) -> list[object]:
     effect, cell = sweep.effects[scenario], (what_if.row, what_if.positions[column.name])
     assert effect.agreeing is not None
-    arrays = (sweep.untreated.mean, sweep.treated[scenario].mean, effect.min, effect.max, effect.agreeing)
+    assert effect.finding is not None
+    arrays = (
+        sweep.untreated.mean,
+        sweep.treated[scenario].mean,
+        effect.min,
+        effect.max,
+        effect.agreeing,
+        effect.finding,
+    )
     shown = cells(column, what_if.case.study.model.members, *(array[cell].item() for array in arrays))
     return [name if effect.supported[cell] else join(name, " ", OUTSIDE), *shown]

@@ -15,7 +15,7 @@ from ..blocks import join, quiet, strong, tag
 from ..legend import key
 from ..live import Panel
 from .question import PIN_NAMES
-from .what_if import WhatIf, with_descendants
+from .what_if import WhatIf
 
 LAYERS = {"members": "Each model's curve", "range": "Measurement range", "truth": "True course"}
 INK = "#5b6675"  # the style sheet repaints it in the theme's text colour
@@ -36,10 +36,12 @@ class Charts:
 
     @cached_property
     def pinned(self) -> list[set[str]]:
-        graph = self.what_if.case.study.model.graph
+        what_if = self.what_if
         return [
-            with_descendants(graph, [treatment.feature for treatment in treatments])
-            for treatments in self.what_if.question.pins
+            what_if.moved([treatment.feature for treatment in treatments], [effect])
+            for treatments, effect in zip(
+                what_if.question.pins, what_if.pinned.effects if what_if.pinned else (), strict=True
+            )
         ]
 
     @cached_property

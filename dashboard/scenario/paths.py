@@ -26,6 +26,9 @@ def explanation(what_if: WhatIf) -> Markup:
     return join(
         heading("Why"),
         bullets(_paths(what_if, graph.edge_subgraph(lit))) if lit else "",
+        note("Any effect on the outcome runs along links that only some of the models have, which are not drawn here.")
+        if outcome in what_if.affected and outcome not in reached
+        else "",
         diagram.markup(),
         note("Only the part of the graph that the treatment reaches is shown.") if len(nodes) < len(graph) else "",
     )
@@ -34,6 +37,7 @@ def explanation(what_if: WhatIf) -> Markup:
 def _paths(what_if: WhatIf, graph: nx.DiGraph) -> list[Markup]:
     """The strongest few paths, in words."""
     model, sentences = what_if.case.study.model, []
+    verbs = {link.ends: link.verb for link in links_of(graph)}
     for source in what_if.treated:
         if source not in graph or what_if.outcome not in graph or not nx.has_path(graph, source, what_if.outcome):
             continue
@@ -41,9 +45,6 @@ def _paths(what_if: WhatIf, graph: nx.DiGraph) -> list[Markup]:
             graph, source, what_if.outcome, lambda a, b, edge: 1 / (edge["strength"] + 1e-9)
         )
         for path in islice(paths, MAX_PATHS):
-            moves = [
-                join(" raises " if graph.edges[edge]["sign"] > 0 else " lowers ", strong(label(model, edge[1])))
-                for edge in pairwise(path)
-            ]
+            moves = [join(f" {verbs[edge]} ", strong(label(model, edge[1]))) for edge in pairwise(path)]
             sentences.append(join(strong(label(model, source)), Markup(", which".join(moves)), "."))
     return sentences

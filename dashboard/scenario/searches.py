@@ -1,6 +1,6 @@
 """The tabs that search over treatments: dose and response, the best lever, and the value that reaches a target."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from ..legend import key
 from . import answer_text
 from .question import Treatment
 from .session import Session
-from .what_if import WhatIf, with_descendants
+from .what_if import WhatIf
 
 
 def dose_response(session: Session, what_if: WhatIf) -> None:
@@ -35,7 +35,7 @@ def dose_response(session: Session, what_if: WhatIf) -> None:
         decimals = wording.digits(outcome, last["mean"] - first["mean"])
         start, end = (wording.amount(outcome, row["mean"], decimals) for row in (first, last))
         finding = [f"As {_x_label(what_if)} goes from {low} to {high}, {answer_text.subject(outcome)} goes "]
-        finding += [strong(f"from {start} to {end}"), "."]
+        finding += [strong(f"from {start} to {end}"), ".", _doubt(covered["finding"])]
     with words:
         blocks.write(tag("p", *finding, style="ctp-finding"), blocks.note("Only values that the cohort covers count."))
     with chart:
@@ -81,7 +81,7 @@ def target(session: Session, what_if: WhatIf) -> None:
         words.append(f"{wording.amount(outcome, found.untreated)}.")
     elif found.reaching is not None:
         words = [f"The mildest way to bring {aim} is ", strong(action(found.reaching))]
-        words.append(f", which gives {result(found.reaching)}.")
+        words.append(f", which gives {result(found.reaching)}.{_doubt([found.reaching['finding']])}")
     else:
         words = [strong("None within the supported range."), f" No value that the cohort covers brings {aim}."]
         if found.closest is not None:
@@ -112,10 +112,10 @@ def best_lever(session: Session, what_if: WhatIf) -> None:
     best = ranked.iloc[0]
     if not best["supported"]:
         words = [strong("No lever can be judged here:"), " every value takes this patient outside the data."]
-    elif best["effect"] >= 0 if lower else best["effect"] <= 0:
-        words = [strong("No lever helps"), " at any value that the cohort covers."]
+    elif best["finding"] == "no sign" or (best["effect"] >= 0 if lower else best["effect"] <= 0):
+        words = [strong("No lever shows a sign of helping"), " at any value that the cohort covers."]
     else:
-        caveat = ", but the models disagree on its direction" if best["effect_min"] < 0 < best["effect_max"] else ""
+        caveat = ", but its effect is unclear" if best["finding"] == "unclear" else ""
         words = [strong(columns[best["feature"]].label), f" matters most for this patient's {outcome.label}{caveat}."]
     scale = float(np.abs(ranked[["effect_min", "effect_max"]].to_numpy()).max()) or 1.0
     rows = []
@@ -123,7 +123,7 @@ def best_lever(session: Session, what_if: WhatIf) -> None:
         column, effects = columns[row["feature"]], (row["effect"], row["effect_min"], row["effect_max"])
         name = blocks.pick_button(position, column.label)
         figures = answer_text.cells(
-            outcome, model.members, row["untreated"], row["mean"], *effects[1:], row["agreeing"]
+            outcome, model.members, row["untreated"], row["mean"], *effects[1:], row["agreeing"], row["finding"]
         )
         value = blocks.join(wording.setting(column, row["value"]), " ", "" if row["supported"] else answer_text.OUTSIDE)
         bar = _bar(*(effect / scale for effect in effects))
@@ -177,6 +177,14 @@ def response_patches(what_if: WhatIf, stop: int) -> dict[str, dict[str, Spec]]:
     return {"response": {"chosen": {"x": [what_if.stops[stop]], "y": [float(mean) * wording.factor(outcome)]}}}
 
 
+def _doubt(findings: Iterable[str]) -> str:
+    """A further sentence, unless one of these effects is likely."""
+    found = set(findings)
+    if "likely" in found:
+        return ""
+    return " The effect is unclear." if "unclear" in found else " There is no sign of an effect."
+
+
 def _scenario(what_if: WhatIf) -> Callable[[float], Sequence[Intervention]]:
     def at(value: float) -> Sequence[Intervention]:
         return what_if.case.do(what_if.question.at_value(value).treatments)
@@ -187,7 +195,7 @@ def _scenario(what_if: WhatIf) -> Callable[[float], Sequence[Intervention]]:
 def _linked(what_if: WhatIf) -> bool:
     """Whether the treatment being edited reaches the outcome. If not, the page says so."""
     columns, lever = what_if.case.schema.columns, what_if.question.treatment.feature
-    if linked := what_if.outcome in with_descendants(what_if.case.study.model.graph, [lever]) - set(what_if.treated):
+    if linked := what_if.outcome in what_if.case.study.model.reachable([lever]) - set(what_if.treated):
         return linked
     effect = "any other feature" if what_if.outcome == lever else columns[what_if.outcome].label
     blocks.write(tag("p", answer_text.no_link(columns[lever].label, effect), style="ctp-finding"))

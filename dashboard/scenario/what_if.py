@@ -1,7 +1,9 @@
 """One patient under one model, and the engine's answers about them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import networkx as nx
 import numpy as np
@@ -123,14 +125,19 @@ class WhatIf:
 
     @cached_property
     def affected(self) -> list[str]:
-        """The features that the treatments reach: the outcome, then the others by how far they can be moved."""
-        reached = with_descendants(self.case.study.model.graph, self.treated) - set(self.treated)
+        """The features that the treatments may move: the outcome, then the others by how far they can be moved."""
+        reached = self.moved(self.treated, self.sweep.effects) - set(self.treated)
         moves = np.max([np.abs(effect.mean[self.row]) for effect in self.sweep.effects], axis=0)
         columns = self.case.schema.columns
         return sorted(
             reached & set(self.positions),
             key=lambda name: (name != self.question.outcome, -moves[self.positions[name]] / columns[name].sd, name),
         )
+
+    def moved(self, treated: list[str], effects: Sequence[Answer]) -> set[str]:
+        """What the graph leads to from the treated features, and what else shows some sign of these effects."""
+        has_sign = np.any([effect.finding != "no sign" for effect in effects], axis=(0, 1))
+        return with_descendants(self.case.study.model.graph, treated) | set(compress(self.positions, has_sign))
 
     @property
     def outcome(self) -> str:

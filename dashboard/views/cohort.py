@@ -6,7 +6,7 @@ import pandas as pd
 import streamlit as st
 from markupsafe import Markup
 
-from ctp_engine import Benefit, Column
+from ctp_engine import Benefit, Column, Schema
 from ctp_engine.plots import TREATED, UNTREATED, Spec, axis, effect_histogram, plain_text, spec
 from ctp_engine.tables import to_csv
 from ctp_engine.text import counted
@@ -16,7 +16,6 @@ from ..blocks import strong
 from ..scenario import answer_text, controls
 from ..scenario.question import Question, described
 from ..scenario.session import Session, open_session
-from ..scenario.what_if import with_descendants
 from ..study import Study, select_patient
 
 LISTED = 10
@@ -42,7 +41,7 @@ def show() -> None:
     treated = [treatment.feature for treatment in question.treatments]
     if outcome.name in treated:
         blocks.write(blocks.answer(f"{outcome.label} is what is being treated. Choose another outcome."))
-    elif outcome.name not in with_descendants(study.model.graph, treated):
+    elif outcome.name not in study.model.reachable(treated):
         causes = wording.listed([schema.columns[name].label for name in treated])
         blocks.write(blocks.answer(answer_text.no_link(causes, outcome.label)))
     else:
@@ -68,27 +67,19 @@ def _benefit(study: Study, question: Question, lower_is_better: bool) -> Benefit
 def _results(session: Session, benefit: Benefit, outcome: Column) -> None:
     study, question, schema = session.study, session.question, session.study.model.schema
     assert study.patients is not None
-    table, lower, (low, median, high) = benefit.table, benefit.lower_is_better, benefit.quartiles
+    table, (low, median, high) = benefit.table, benefit.quartiles
     *_, typical, middle = answer_text.figures(outcome, 0, median, low, high)
-    share = f"{benefit.n_gaining:,} of {len(benefit.counted):,} patients"
     blocks.write(
         blocks.cautions(study.model.cautions),
         blocks.card(
-            blocks.answer(
-                f"{described(question.treatments, schema)} {'is predicted to' if benefit.is_supported else 'might'} ",
-                strong(f"{'lower' if lower else 'raise'} {answer_text.subject(outcome)} for {share}"),
-                f" in {wording.span(question.ahead, schema.time_unit)}.",
-            ),
+            _headline(benefit, question, schema),
             _left_out(benefit),
         ),
         blocks.figures(
             [
                 (typical, f"median change, {answer_text.change_unit(outcome)}".rstrip(", ")),
                 (middle, "the middle half of patients"),
-                (
-                    counted(benefit.n_gaining_in_all_members, "patient"),
-                    f"with a gain in all {study.model.members} models",
-                ),
+                (counted(int((benefit.counted["finding"] == "unclear").sum()), "patient"), "with an unclear effect"),
                 (counted(benefit.n_unsupported, "patient"), "outside the data"),
             ]
         ),
@@ -101,7 +92,7 @@ def _results(session: Session, benefit: Benefit, outcome: Column) -> None:
             "spread", strong("How the change is spread"), f"Histogram of: {change}", effect_histogram(shown, change)
         )
     ]
-    if modifier := benefit.modifier(study.patients, schema):
+    if benefit.n_gaining_in_all_members and (modifier := benefit.modifier(study.patients, schema)):
         column, values, rises = schema.columns[modifier.name], modifier.values, modifier.correlation > 0
         caption = f"Patients with {'higher' if rises else 'lower'} {column.label} tend to gain more"
         panels.append(live.Panel("trait", strong(caption), caption, _scatter(shown, column, values, change)))
@@ -112,7 +103,7 @@ def _results(session: Session, benefit: Benefit, outcome: Column) -> None:
     rows = []
     for position, row in enumerate(ranked.to_dict("records")):
         name = blocks.pick_button(position, row["patient"])
-        figures = (row[name] for name in ("untreated", "treated", "min", "max", "agreeing"))
+        figures = (row[name] for name in ("untreated", "treated", "min", "max", "agreeing", "finding"))
         cells = answer_text.cells(outcome, study.model.members, *figures)
         rows.append([blocks.join(name, " ", "" if row["supported"] else answer_text.OUTSIDE), *cells])
 
@@ -127,6 +118,24 @@ def _results(session: Session, benefit: Benefit, outcome: Column) -> None:
         "gains",
         open_patient,
     )
+
+
+def _headline(benefit: Benefit, question: Question, schema: Schema) -> Markup:
+    """How many patients are likely to gain or, if none is, to lose."""
+    findings, subject = benefit.counted["finding"], answer_text.subject(schema.columns[question.outcome])
+    gaining, everyone = benefit.n_gaining_in_all_members, f"of {len(findings):,} patients"
+    if likely := gaining or int((findings == "likely").sum()):
+        verb, change = (
+            "is likely to" if benefit.is_supported else "might",
+            "lower" if benefit.lower_is_better == bool(gaining) else "raise",
+        )
+        finding = f"{change} {subject} for {likely:,} {everyone}"
+    elif unclear := int((findings == "unclear").sum()):
+        verb, finding = "has", f"an unclear effect on {subject} for {unclear:,} {everyone}"
+    else:
+        verb, finding = "shows", f"no sign of an effect on {subject} for any {everyone}"
+    when = wording.span(question.ahead, schema.time_unit)
+    return blocks.answer(f"{described(question.treatments, schema)} {verb} ", strong(finding), f" in {when}.")
 
 
 def _left_out(benefit: Benefit) -> Markup:

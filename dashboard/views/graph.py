@@ -43,8 +43,8 @@ def show() -> None:
         view = st.segmented_control("View", VIEWS, default=first, required=True, key=f"view-{study.key}", **kept)
         few = len(graph.edges) <= MAX_LINKS_FOR_BACKGROUND
         background = st.toggle("Traits, drugs and hidden cause", few, key=f"background-{study.key}", **kept)
-        near = st.toggle("Near misses", key="near", help="Links that were turned down, but had some votes.", **kept)
-        least = st.slider("With votes of at least", 5, 100, 10, 5, "%d%%", key="votes", **kept) if near else 100
+        near = st.toggle("Near misses", key="near", help="Links that only some of the models have.", **kept)
+        least = st.slider("With support of at least", 5, 100, 10, 5, "%d%%", key="votes", **kept) if near else 100
         comparison = _comparison(study)
 
     links = links_of(graph) + (near_misses(model, least / 100) if near else [])
@@ -89,7 +89,7 @@ def _picture(
 def _summary(
     graph: nx.DiGraph, features: tuple[str, ...], links: list[Link], near: bool, comparison: Comparison | None
 ) -> str:
-    among = counted(len(graph.subgraph(features).edges), "link")
+    among = counted(sum(link.kind == "learned" for link in links_of(graph.subgraph(features))), "link")
     sentences = [f"The model found {among} among {counted(len(features), 'feature')}."]
     if comparison:
         counts = ", ".join(f"{len(getattr(comparison, kind))} {kind}" for kind in KINDS)

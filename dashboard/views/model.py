@@ -33,7 +33,7 @@ def show() -> None:
             [
                 (f"{cohort['patients']:,}", f"patients, with {counted(cohort['visits'], 'visit')}"),
                 (wording.span(cohort["horizon"], schema.time_unit), "covered after a first visit"),
-                (f"{validation['patients']:,}", "patients held out for this check"),
+                (f"{validation['patients']:,}", "patients, forecast by models that never saw them"),
                 (f"{validation['coverage']:.0%}", "of their values fell in the 90% range"),
             ]
         ),

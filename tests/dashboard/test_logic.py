@@ -12,10 +12,13 @@ from hypothesis import strategies as st
 
 import ctp_engine as ctp
 from dashboard import blocks, escaping, wording
+from dashboard.diagram.details import link_table
 from dashboard.diagram.layout import layered
+from dashboard.diagram.links import Link, links_of
 from dashboard.scenario import answer_text, link
 from dashboard.scenario.opening import opening_question
 from dashboard.scenario.question import Treatment, described
+from dashboard.scenario.what_if import PatientCase, WhatIf
 from dashboard.study import CACHED_RESULTS, Study, demo_study
 
 BILIRUBIN = ctp.Column("bili", "Bilirubin", "mg/dL", sd=4.0)
@@ -114,3 +117,39 @@ def test_a_layout_routes_every_edge_layer_by_layer_and_keeps_the_nodes_apart(edg
     for (layer, offset), (other_layer, other) in combinations(layout.positions.values(), 2):
         assert layer != other_layer or abs(offset - other) >= 39.9
     assert all(19.9 <= offset <= layout.breadth - 19.9 for _, offset in layout.positions.values())
+
+
+@pytest.mark.parametrize(
+    ("kind", "direction", "support", "words"),
+    [
+        ("learned", "raises", 1.0, "Albumin raises Bilirubin"),
+        ("learned", "changes", 0.9, "Albumin affects Bilirubin (the direction changes)"),
+        ("learned", "unclear", 0.6, "Albumin affects Bilirubin (the direction is unclear)"),
+        ("treatment", "unclear", 0.1, "Albumin may affect Bilirubin"),
+    ],
+)
+def test_a_links_words_say_no_more_than_the_models_do(kind, direction, support, words):
+    assert Link("albumin", "bili", kind, direction, support=support).described(ctp.load("pbc")) == words
+
+
+def test_a_drugs_links_are_listed_as_assumed_and_not_as_found():
+    model = ctp.load("pbc")
+    found, assumed = link_table(model, links_of(model.graph)).split("The links assumed")
+    assert "D-penicillamine" not in found
+    assert assumed.count(">D-penicillamine ") == len(model.schema.features)
+
+
+def test_the_sentence_says_what_the_members_say():
+    study, said = demo_study("pbc"), set()
+    question = opening_question(study)
+    for feature, value in (("albumin", 4.0), ("bili", 1.0), ("trt", 1.0)):
+        for outcome in set(study.model.schema.features) - {feature}:
+            asked = replace(question, treatments=(Treatment(feature, value),), outcome=outcome)
+            what_if = WhatIf(PatientCase(study, question.patient), asked)
+            finding = what_if.sweep.effects[what_if.chosen].finding[what_if.row, what_if.positions[outcome]]
+            sentence = answer_text.sentence(what_if, what_if.chosen)
+            assert ("an unclear effect" in sentence) == (finding == "unclear")
+            assert ("is likely to" in sentence or "might" in sentence) == (finding == "likely")
+            assert finding != "unclear" or "a fall of" in sentence or "a rise of" in sentence
+            said.add(finding)
+    assert "unclear" in said

@@ -24,7 +24,7 @@ def test_the_graph_can_be_inspected_compared_and_exported(visit):
     strengths = [f"{strength:.2f}" for *_, strength in model.graph.edges(data="strength")]
     assert sorted(row[1] for row in tab.rows(".st-key-links")) == sorted(strengths)
     tab.page.locator(".st-key-links button").first.click()
-    assert "of the votes" in tab.settle().text
+    assert "Support is the share of the models" in tab.settle().text
     assert tab.page.locator("[data-name=relation] .scatterlayer .trace").count() > 0
 
     found = compare_graphs(model.graph, demo_truth("alzheimer").graph)

@@ -43,7 +43,10 @@ def assert_shows_the_engines_answer(tab):
         factor * effect.max[0, position],
     ]
     row = tab.rows(".ctp-live")[0]
-    assert is_rounded(" ".join(row[1:]), [*figures, effect.agreeing[0, position], 16]), (row, figures)
+    assert is_rounded(" ".join(row[1:-1]), figures), (row, figures)
+    finding = effect.finding[0, position]
+    counted = f"{finding}: {effect.agreeing[0, position]} of {model.members} agree"
+    assert row[-1] == ("no sign of an effect" if finding == "no sign" else counted)
 
 
 @pytest.mark.parametrize("address", ["", "?model=pbc"])
