@@ -11,7 +11,6 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,23 +18,26 @@ from benchmarks.cases import write_case
 from benchmarks.pages import ROOT, markdown, publish
 
 KEPT = ROOT / "build" / "scores"
+SEEDS = {"shared": (0, 1), "real": (0, 1)}  # of the fits; the other tables have seed 0
 SMALL = {"patients": 60, "visits": 3}
 OWN: dict[str, tuple[str, dict[str, Any]]] = {
-    **{f"mixed-{seed}": ("mixed", {"seed": seed, "variant": seed}) for seed in (11, 12, 13)},
-    **{f"small-{seed}": ("mixed", {"seed": seed, "variant": seed, **SMALL}) for seed in (21, 22, 23)},
+    "mixed-11": ("mixed", {"seed": 11, "variant": 11}),
+    **{f"small-{seed}": ("mixed", {"seed": seed, "variant": seed, **SMALL}) for seed in (21, 22)},
+    "awkward-41": ("awkward", {"seed": 41}),
     "drug-31": ("mixed-drug", {"seed": 31, "variant": 31}),
 }
 _SIMULATED = {
     "edge_f1": "Edge F1",
-    "false_edges": "False edges",
+    "sure_false_edges": "Sure false edges",
     "effect_skill": "Effect skill",
-    "effect_inclusion": "Effect inclusion",
-    "width_per_effect": "Width per effect",
+    "band_skill": "Band skill",
+    "sure_but_wrong": "Sure but wrong",
+    "denied": "Denied",
+    "supported_share": "Supported",
     "forecast_mse": "Forecast MSE",
-    "inclusion": "Inclusion",
-    "width_per_error": "Width per error",
     "range_coverage": "Range coverage",
     "leak": "Leak",
+    "fit_seconds": "Fit",
 }
 _MEASURED = {
     "rmse_vs_last_value": "RMSE over the last value's",
@@ -44,8 +46,14 @@ _MEASURED = {
     "true_effect": "True effect",
 }
 _EFFECTS = {"pehe_vs_constant": "√PEHE over a constant's", "ate_error": "ATE error"}
+_STABILITY = {
+    "sure_share": "Sure effects",
+    "contradicted_by_seed": "Contradicted by another seed",
+    "contradicted_by_half": "Contradicted by the other half",
+}
 TABLES = {
-    "shared": (["cascade24", "cascade8", "loop6", "hao-diverse", "unrelated6"], _SIMULATED),
+    "shared": (["cascade24", "cascade8", "loop6", "hao-diverse", "unrelated6", "severity7", "small8"], _SIMULATED),
+    "stability": (["pbcseq", "paquid"], _STABILITY),
     "real": (["pbcseq", "paquid", "prednisone"], _MEASURED),
     "ward": (["ward"], _EFFECTS),
     "own": ([name for name in OWN if name != "drug-31"], _SIMULATED),
@@ -53,14 +61,15 @@ TABLES = {
 }
 
 
-def score(shared: Path, name: str) -> dict[str, str]:
-    """The figures that the scorer prints for a case, on one core."""
-    kept, case = KEPT / f"{name}.txt", next(shared.glob(f"c*/{name}"), KEPT / name)
+def score(shared: Path, scorer: str, name: str, seed: int) -> dict[str, str]:
+    """The figures that a scorer prints for a case, on one core."""
+    kept, case = KEPT / f"{scorer}-{name}-{seed}.txt", next(shared.glob(f"c*/{name}"), KEPT / name)
     if not case.exists():
         write_case(OWN[name][0], case, **OWN[name][1])
     if not kept.exists():
-        command, one_core = [sys.executable, str(shared / "score.py"), str(case)], os.environ | {"OMP_NUM_THREADS": "1"}
-        kept.write_text(subprocess.check_output(command, text=True, env=one_core))
+        command = [sys.executable, str(shared / f"{scorer}.py"), str(case)]
+        environment = os.environ | {"OMP_NUM_THREADS": "1", "SEED": str(seed)}
+        kept.write_text(subprocess.check_output(command, text=True, env=environment))
     print(kept.read_text(), end="", file=sys.stderr)
     figures = dict(pair.split("=") for pair in kept.read_text().split()[1:])
     true = json.loads((case / "case.json").read_text()).get("trial", {}).get("true")
@@ -75,14 +84,25 @@ def main() -> None:
     parser.add_argument("--publish", action="store_true", help="also write the tables into docs/figures.md")
     args = parser.parse_args()
     KEPT.mkdir(parents=True, exist_ok=True)
-    cases = [name for table in args.tables for name in TABLES[table][0]]
     with ThreadPoolExecutor(args.jobs) as pool:
-        scores = dict(zip(cases, pool.map(partial(score, args.shared), cases), strict=True))
-    for table in args.tables:
-        names, columns = TABLES[table]
-        shown = [figure for figure in columns if any(figure in scores[name] for name in names)]
+        jobs = {
+            table: {
+                (name, seed): pool.submit(
+                    score, args.shared, "score_stability" if table == "stability" else "score", name, seed
+                )
+                for name in TABLES[table][0]
+                for seed in SEEDS.get(table, (0,))
+            }
+            for table in args.tables
+        }
+    for table, of_table in jobs.items():
+        scores, columns = {run: job.result() for run, job in of_table.items()}, TABLES[table][1]
+        shown = [figure for figure in columns if any(figure in figures for figures in scores.values())]
         text = markdown(
-            [{"Case": f"`{name}`"} | {columns[f]: scores[name].get(f, "") for f in shown} for name in names]
+            [
+                {"Case": f"`{name}`", "Seed": seed} | {columns[figure]: figures.get(figure, "") for figure in shown}
+                for (name, seed), figures in scores.items()
+            ]
         )
         print(f"\n{table}\n\n{text}")
         if args.publish:
