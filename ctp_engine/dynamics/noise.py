@@ -76,6 +76,10 @@ class NoiseModel:
         state = torch.baddbmm(self._weights["initial_mean"][:, None], covariates, self._weights["initial_slopes"])
         return torch.nn.functional.pad(state, (0, self.index.n_augmented - self.index.n_states))
 
+    def measurement_sd(self, expected: Float[Tensor, "model point feature"]) -> Float[Tensor, "model point feature"]:
+        """Of both parts of `measurement_noise` together."""
+        return torch.hypot(*self.measurement_noise(expected))
+
     def measurement_noise(
         self, features: Float[Tensor, "*knot model batch feature"]
     ) -> tuple[Float[Tensor, "*knot model batch feature"], Float[Tensor, "*knot model batch feature"]]:

@@ -82,7 +82,7 @@ def _latest_residual(
     before: Float[Tensor, "model patient feature"],
 ) -> Float[Tensor, "model patient feature"]:
     expected = model.vector_field.output(states, exogenous)[..., model.space.state_index.features]
-    residual = (batch.lower[knot] - expected) / torch.hypot(*model.noise.measurement_noise(expected))
+    residual = (batch.lower[knot] - expected) / model.noise.measurement_sd(expected)
     return torch.where(batch.is_number[knot] > 0, residual, before * (1 - batch.is_interval[knot]))
 
 

@@ -113,6 +113,12 @@ class StateSpace:
         sums = values[..., self.state_index.features, :].astype(float) @ of_node
         return sums * (1 - np.eye(*sums.shape[-2:]))
 
+    def edge_strength(
+        self, strength: Float[np.ndarray, "*batch state input"]
+    ) -> Float[np.ndarray, "*batch effect cause"]:
+        """The norm of the strengths of each node's inputs."""
+        return np.sqrt(self.by_edge(strength**2))
+
     @cached_property
     def is_binary(self) -> Bool[np.ndarray, " state"]:
         """The states of yes/no features. Such a state is half the logit of a yes."""

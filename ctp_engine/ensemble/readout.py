@@ -64,7 +64,7 @@ class Readout:
         return states.clamp(-10, 10).float()
 
     def measurement_sd(self, states: Float[Tensor, "member *batch feature"]) -> Float[Tensor, "member *batch feature"]:
-        return torch.hypot(*self.noise.measurement_noise(states.flatten(1, -2).float())).view(states.shape)
+        return self.noise.measurement_sd(states.flatten(1, -2).float()).view(states.shape)
 
     def ordinal_interval(
         self, states: Float[Tensor, "member *batch feature"], coverage: float

@@ -58,7 +58,7 @@ def draw_members(context: FitContext, starts: NeuralODE) -> tuple[NeuralODE, Flo
         resamples = [training.resamples[start] for start in start_of_member]
         budget = Budget(context.steps(50), batch_size=12, learning_rate=0.006)
         members = diverse_members(training.trainer, starts.select(start_of_member), resamples, budget, settings.push)
-        strength = np.sqrt(context.space.by_edge(context.input_effects(members).strength ** 2))
+        strength = context.space.edge_strength(context.input_effects(members).strength)
         return members, (strength >= settings.threshold).astype(float)
     drawn = []
     for position, (count, windows) in enumerate(zip(np.bincount(start_of_member), training.resamples, strict=True)):

@@ -56,7 +56,7 @@ class StartTraining:
         space, constraints, masks = starts.space, self.constraints, []
         features, hidden = space.state_index.features, space.state_index.hidden
         for of_inputs in np.nan_to_num(strength):
-            of_edges = np.pad(np.sqrt(space.by_edge(of_inputs**2)), ((0, 1), (0, 0)))  # the hidden node has no causes
+            of_edges = np.pad(space.edge_strength(of_inputs), ((0, 1), (0, 0)))  # the hidden node has no causes
             graph = constraints.completed(of_edges >= self.settings.threshold, of_edges)
             graph[:, space.nodes.index(HIDDEN)] = constraints.allowed[:, space.nodes.index(HIDDEN)]
             masks.append(space.input_mask(graph, self.settings.clock))

@@ -62,7 +62,7 @@ def count_votes(
         for each in (
             has_edge.mean(0),
             evidence.mean(0),
-            np.sqrt(space.by_edge(effects.strength**2)).sum(0) / voters,
+            space.edge_strength(effects.strength).sum(0) / voters,
             space.by_edge(effects.mean).sum(0) / voters,
         )
     )
