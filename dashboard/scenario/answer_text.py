@@ -56,7 +56,7 @@ def meaning(what_if: WhatIf) -> Markup:
     schema = what_if.case.schema
     return note(
         f"The band and the bounds span the lowest to the highest of {what_if.case.study.model.members} models that "
-        "all fit the cohort, each with its own graph. An effect is likely if they all agree on its direction. "
+        "all fit the cohort. An effect is likely if they all agree on its direction. "
         "Holding a marker is not a drug dose: it assumes that the value is reached, by whatever "
         "means, with no side effects.",
         " Untreated means that recorded treatments go on as they were." if schema.treatments else "",
