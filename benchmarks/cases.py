@@ -28,14 +28,14 @@ def holds_low_and_high(training: Simulation, start: float) -> list[Hold]:
 
 def write_case(name: str, folder: Path, seed: int = 0, unseen: int = UNSEEN_PATIENTS, **options: Any) -> None:
     """The unseen patients are followed for the first half of the study, and judged on the second."""
-    training = simulate(name, seed=seed, **options)
+    training = simulate(name, seed=seed, events=False, **options)
     folder.mkdir(parents=True)
     if training.system.drug:
         _write_trial(training, folder)
         return
     system, study = training.system, training.study
     shorter: dict[str, Any] = {**options, **study.first_half(), "patients": unseen}
-    history = simulate(name, seed=seed + 1, **shorter)
+    history = simulate(name, seed=seed + 1, events=False, **shorter)
     start = system.start + study.follow_up / 2
     times = (start + study.follow_up * np.arange(1, 5) / 8).round(4).tolist()
     holds = holds_low_and_high(training, start)

@@ -18,14 +18,16 @@ from .learning.knowledge import Knowledge
 from .learning.settings import Settings
 from .loading import load, read_card
 from .model import Model
-from .questions.answers import Answer, Sweep
+from .questions.answers import Answer, RiskAnswer, Sweep
 from .questions.benefit import Benefit
 from .questions.interventions import Hold, Intervention, Ramp, Schedule, Shift
+from .questions.risks import FEW_LEFT
 from .questions.searches import Target
 from .store.bundled import bundled_folder, bundled_names
 from .version import __version__
 
 __all__ = [
+    "FEW_LEFT",
     "Answer",
     "Benefit",
     "Cancelled",
@@ -42,6 +44,7 @@ __all__ = [
     "Knowledge",
     "Model",
     "Ramp",
+    "RiskAnswer",
     "Schedule",
     "Schema",
     "Settings",

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import networkx as nx
 import numpy as np
@@ -18,13 +18,15 @@ from ctp_engine.dynamics.solver import Solver
 from ctp_engine.ensemble.ensemble import Ensemble
 from ctp_engine.ensemble.format_1 import from_format_1
 from ctp_engine.ensemble.storage import ensemble_contents, restore_ensemble
+from ctp_engine.errors import InputError
 from ctp_engine.evaluation.backtest import Backtest, IntervalQuantiles
 from ctp_engine.evaluation.card import Card, ForecastValidation
 from ctp_engine.evaluation.cautions import fit_cautions, method_limitations
+from ctp_engine.evaluation.landmarks import LandmarkHazards
 from ctp_engine.evaluation.validation import validate_forecasts
 from ctp_engine.fitted import FittedModel
-from ctp_engine.questions.answering import answer_question, sweep_scenarios
-from ctp_engine.questions.answers import Answer, Sweep
+from ctp_engine.questions.answering import AnswerKind, answer_question, sweep_scenarios
+from ctp_engine.questions.answers import Answer, RiskAnswer, Sweep
 from ctp_engine.questions.benefit import Benefit, cohort_benefit
 from ctp_engine.questions.interventions import Do, PatientTime
 from ctp_engine.questions.relation import edge_relation, with_directions
@@ -73,7 +75,7 @@ class Model(FittedModel):
     def graph(self) -> nx.DiGraph:
         """The consensus of the members' graphs: the edges that most of them have, and those that all must."""
         graph: nx.DiGraph = nx.DiGraph()
-        graph.add_nodes_from((name, {"role": column.role}) for name, column in self.schema.columns.items())
+        graph.add_nodes_from((name, {"role": column.role}) for name, column in self.schema.variables.items())
         graph.add_node(HIDDEN, role="hidden")
         for edge in self.votes[self.votes["kept"]].to_dict("records"):
             attributes = {name: edge[name] for name in ("support", "strength", "sign", "origin", "direction")}
@@ -81,11 +83,11 @@ class Model(FittedModel):
         return graph
 
     def reachable(self, causes: Iterable[str]) -> set[str]:
-        """These columns, and the features that a path leads to from them in any member's graph. No other can change
-        when they are set."""
+        """These columns, and the features and events that a path leads to from them in any member's graph. No other
+        can change when they are set."""
         names, space = set(causes), self.ensemble.space
-        paths = self.ensemble.graphs.possible_paths[np.isin(space.nodes, list(names))]
-        return names | {space.features[position] for position in np.flatnonzero(paths.any(0))}
+        paths = self.ensemble.graphs.possible_outcomes[np.isin(space.nodes, list(names))]
+        return names | {space.schema.outcomes[position] for position in np.flatnonzero(paths.any(0))}
 
     def predict(self, patients: Cohort, times: Times, do: Do = (), *, solver: Solver = "rk4") -> Answer:
         """The patients' features at `times` (one sequence, or one per patient id) under the interventions `do`."""
@@ -94,6 +96,23 @@ class Model(FittedModel):
     def effect(self, patients: Cohort, times: Times, do: Do = (), *, solver: Solver = "rk4") -> Answer:
         """Treated minus untreated, paired member by member."""
         return answer_question(self.ensemble, patients, times, [do], ["effects"], solver=solver)["effects"][0]
+
+    def risk(self, patients: Cohort, times: Times, do: Do = (), event_free_at: PatientTime | None = None) -> RiskAnswer:
+        """Each event's cumulative incidence by `times`, for patients who are known to be free of all the events at
+        `event_free_at`. By default that is their last visit."""
+        return self._risks("treated", patients, times, do, event_free_at)
+
+    def risk_effect(
+        self, patients: Cohort, times: Times, do: Do = (), event_free_at: PatientTime | None = None
+    ) -> RiskAnswer:
+        """The treated risk minus the untreated one, paired member by member."""
+        return self._risks("effects", patients, times, do, event_free_at)
+
+    def _risks(self, kind: AnswerKind, patients: Cohort, times: Times, do: Do, event_free_at: object) -> RiskAnswer:
+        if not self.schema.events:
+            raise InputError("This model has no events. Fit one on a table that is read with a `status`.")
+        answers = answer_question(self.ensemble, patients, times, [do], [kind], event_free_at=event_free_at)
+        return cast(RiskAnswer, answers[kind][0].risks)
 
     def sweep(self, patients: Cohort, times: Times, scenarios: Sequence[Do], curves: bool = False) -> Sweep:
         """Forecasts and effects of several scenarios in one batch. With `curves`, each member's own are kept too."""
@@ -144,14 +163,22 @@ class Model(FittedModel):
         return search.find_target(scenario, values, target, lower_is_better, between)
 
     def relation(self, cause: str, effect: str) -> pd.DataFrame:
-        """For each `value` of the cause, how much faster the effect changes than at a typical one: mean, min, max."""
+        """For each `value` of the cause, how much faster the effect changes than at a typical one: mean, min, max.
+        For an event, that is the hazard ratio."""
         return edge_relation(self.ensemble, cause, effect)
 
     def evaluate(self, patients: Cohort) -> ForecastValidation:
-        """The card's validation figures on other patients, whose later visits are forecast from the earlier half."""
-        space = self.ensemble.space
-        backtest = Backtest.of(self.ensemble, patients, Histories.of(require_cohort(patients), space))
-        return validate_forecasts(backtest, backtest.coverage(self.interval_quantiles), space)
+        """The card's validation figures on other patients, whose later visits are forecast from the earlier half.
+        Risks are judged too if the patients were read with a `status`."""
+        space, patients = self.ensemble.space, require_cohort(patients).while_at_risk()
+        backtest = Backtest.of(self.ensemble, patients, Histories.of(patients, space))
+        validation = validate_forecasts(backtest, backtest.coverage(self.interval_quantiles), space)
+        if space.events and patients.endings:
+            hazards = LandmarkHazards.of(self.ensemble, patients).corrected(
+                self.ensemble.hazard_coefficients.cpu().numpy()
+            )
+            validation["events"] = hazards.risks(self.ensemble).validation(space.schema)
+        return validation
 
     def _contents(self) -> tuple[dict[str, Any], Mapping[str, Tensor]]:
         ensemble, tensors = ensemble_contents(self.ensemble)
@@ -171,5 +198,8 @@ class Model(FittedModel):
         ensemble = restore_ensemble(description["ensemble"], tensors)
         votes = pd.DataFrame(description["votes"])
         return cls(
-            ensemble, with_directions(votes, ensemble) if version == 1 else votes, quantiles, description["card"]
+            ensemble,
+            with_directions(votes, ensemble, keep_signs=True) if version == 1 else votes,
+            quantiles,
+            description["card"],
         )

@@ -10,7 +10,7 @@ TIME_UNITS = {"years", "months", "weeks", "days", "hours", "minutes", "seconds",
 
 
 def is_chance(column: Column) -> bool:
-    return column.kind == "yes_no" and column.role == "feature"
+    return column.kind == "yes_no" and column.role in ("feature", "event")
 
 
 def factor(column: Column) -> int:
@@ -19,7 +19,7 @@ def factor(column: Column) -> int:
 
 
 def unit(column: Column) -> str:
-    return "% chance" if is_chance(column) else column.unit
+    return "% risk" if column.role == "event" else "% chance" if is_chance(column) else column.unit
 
 
 def titled(column: Column) -> str:
@@ -35,6 +35,12 @@ def digits(column: Column, difference: float = 0.0) -> int:
 def number(value: float, decimals: int, signed: bool = False) -> str:
     rounded = round(float(value), decimals) + 0.0
     return f"{rounded:{'+' if signed and rounded else ''},.{decimals}f}".replace("-", "−")
+
+
+def rounded_outwards(low: float, high: float, factor: int = 1, decimals: int = 0) -> tuple[float, float]:
+    """Bounds times `factor`, so that they still contain what they did."""
+    scale = 10**decimals * factor
+    return math.floor(low * scale + 1e-9) / 10**decimals, math.ceil(high * scale - 1e-9) / 10**decimals
 
 
 def exact(value: float) -> str:

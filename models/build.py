@@ -53,17 +53,19 @@ def bundle(name: str, model: Any, demo: pd.DataFrame, read: dict[str, Any], **mo
 
 
 def pbc_visits() -> tuple[pd.DataFrame, dict[str, Any]]:
-    """The PBC table in years, without the columns that tell the future, and the arguments that read it."""
+    """The PBC table in years, with the end of each follow-up, and the arguments that read it."""
     table = pd.read_csv(PBC_TABLE, dtype={"id": str})
     visits = pd.DataFrame({"patient": table["id"], "time": (table["day"] / 365.25).round(3)})
-    settings = {"static": ["age", "sex"], "treatments": ["trt"], "time_unit": "years", "columns": PBC_COLUMNS}
-    return visits.join(table[list(PBC_COLUMNS)].round({"age": 1})), {"settings": settings}
+    settings: dict[str, Any] = {"static": ["age", "sex"], "treatments": ["trt"], "time_unit": "years"}
+    settings |= {"end": "end", "status": "status", "events": {"transplant": 1, "death": 2}}
+    settings["columns"] = PBC_COLUMNS | {"transplant": {"label": "Liver transplant"}, "death": {"label": "Death"}}
+    visits = visits.join(table[list(PBC_COLUMNS)].round({"age": 1}))
+    return visits.assign(end=(table["futime"] / 365.25).round(3), status=table["status"]), {"settings": settings}
 
 
 def pbc(name: str, effort: float, command: str) -> None:
     visits, read = pbc_visits()
-    counts = visits.groupby("patient").size()
-    is_demo = visits["patient"].isin(np.random.default_rng(0).choice(counts.index[counts >= 5], DEMO_SIZE, False))
+    is_demo = visits["patient"].isin(np.random.default_rng(0).choice(visits["patient"].unique(), DEMO_SIZE, False))
     training, demo = visits[~is_demo], visits[is_demo]
     source = {
         "title": "Liver disease, PBC (real)",
@@ -73,6 +75,7 @@ def pbc(name: str, effort: float, command: str) -> None:
         "simulated": False,
         "better": {"albumin": "higher", "platelet": "higher"}
         | dict.fromkeys(["bili", "alk.phos", "ast", "protime", "chol", "ascites", "hepato", "spiders"], "lower"),
+        "example": {"outcome": "death"},
         "command": command,
     }
     model = ctp.fit(ctp.read_cohort(training, **read), effort=effort, source=source)
@@ -128,9 +131,10 @@ RECIPES: dict[str, Recipe] = {
         simulated,
         title="Alzheimer's (simulated)",
         description="Simulated patients on the amyloid pathway (Eq. 14 of the CTP paper, with a slower cognitive "
-        "decline). They enter at unrelated levels and are measured with noise at irregular visits.",
+        "decline). They enter at unrelated levels and are measured with noise at irregular visits, until they "
+        "need full-time care.",
         better=dict.fromkeys(CASCADE, "lower"),
-        example={"feature": "amyloid", "outcome": "decline"},
+        example={"feature": "amyloid", "outcome": "care"},
     ),
     "pbc": pbc,
     "hao": _cascade("Hao", 14),

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from ctp_engine.cohort.endings import Endings
 from ctp_engine.errors import InputError
 from ctp_engine.tables.cells import Values
 from ctp_engine.tables.numerals import Censoring
@@ -38,6 +39,8 @@ class Cohort:
     """False if the features are just the columns that were left over, whose roles a fit may then correct."""
     censoring: Mapping[str, Censoring] = field(default_factory=dict)
     """For each column with values such as `<80`, by row. `visits` has the limit itself."""
+    endings: Endings | None = None
+    """If the table was read with a `status`."""
 
     def __repr__(self) -> str:
         sizes = ((len(self.patients), "patient"), (len(self.visits), "visit"), (len(self.features), "feature"))
@@ -154,10 +157,15 @@ class Cohort:
         if not len(rows):
             raise InputError("No visit is left. Choose at least one patient and one visit.")
         censoring = {name: sides[rows] for name, sides in self.censoring.items()}
-        part = replace(self, visits=self.visits.take(rows).reset_index(drop=True), censoring=censoring)
+        endings = self.endings and self.endings.select(np.unique(self.patient_index[rows]))
+        part = replace(self, visits=self.visits.take(rows).reset_index(drop=True), censoring=censoring, endings=endings)
         # Slicing the arrays is far quicker than getting them out of the new frame, and every what-if needs them.
         vars(part)["_columns"] = {name: values[rows] for name, values in self._columns.items()}
         return part
+
+    def while_at_risk(self) -> "Cohort":
+        """Without the visits after a patient's event."""
+        return self.take(self.times <= self.endings.time[self.patient_index]) if self.endings else self
 
     def in_unit(self, unit: str) -> "Cohort":
         """The same visits with time in another unit. Unchanged unless both units are known, like days and years."""
@@ -166,7 +174,8 @@ class Cohort:
             return self
         visits = self.visits.assign(time=self.times * have / want)
         note = f"Times were converted from '{self.time_unit}' to '{unit}'."
-        return replace(self, visits=visits, time_unit=unit, notes=(*self.notes, note))
+        endings = self.endings and replace(self.endings, time=self.endings.time * have / want)
+        return replace(self, visits=visits, time_unit=unit, notes=(*self.notes, note), endings=endings)
 
 
 def require_cohort(patients: object) -> Cohort:

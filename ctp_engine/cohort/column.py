@@ -17,7 +17,7 @@ from ctp_engine.tables.settings import ColumnKind
 from ctp_engine.tables.words import as_number, level_key
 from ctp_engine.text import quoted
 
-Role = Literal["feature", "static", "treatment"]
+Role = Literal["feature", "static", "treatment", "event"]
 NO_YES = ("no", "yes")
 MAX_GRADES = 6
 
@@ -114,6 +114,11 @@ class Column:
         low, high = stored["limits"]
         fields["limits"] = (-math.inf if low is None else low, math.inf if high is None else high)
         return cls(**fields)
+
+    @classmethod
+    def of_event(cls, name: str, label: str) -> "Column":
+        """An event as an outcome: the chance that it has happened. Ten points of risk count as one sd."""
+        return cls(name, label, role="event", kind="yes_no", modifiable=False, levels=NO_YES, limits=(0, 1), sd=0.1)
 
     @classmethod
     def infer(cls, cohort: Cohort, name: str, role: Role) -> "Column":

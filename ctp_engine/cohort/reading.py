@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ctp_engine.cohort.cohort import Cohort
+from ctp_engine.cohort.endings import read_endings
 from ctp_engine.cohort.screening import changes, numbers_or_codes
 from ctp_engine.cohort.visits import Visits, number_patients, visit_rows
 from ctp_engine.errors import InputError
@@ -19,8 +20,8 @@ from ctp_engine.tables.numerals import Censoring, NumberParser
 from ctp_engine.tables.settings import SettingsSource, TableSettings
 from ctp_engine.tables.sources import Source, open_table
 from ctp_engine.tables.table import Table, row_numbers
-from ctp_engine.tables.times import read_times
-from ctp_engine.text import counted, quoted
+from ctp_engine.tables.times import read_ends, read_times
+from ctp_engine.text import counted, match_name, quoted
 
 _RENAMED = {name: f"{name} (column)" for name in ("patient", "time", "hidden")}
 _PURPOSES = {"features": "a feature", "static": "a static column", "treatments": "a treatment"}
@@ -35,6 +36,9 @@ def read_cohort(
     treatments: Iterable[str] | None = (),
     settings: SettingsSource | None = None,
     *,
+    end: str | None = None,
+    status: str | None = None,
+    events: Mapping[str, Any] | None = None,
     missing: Iterable[str | float] | None = (),
     day_first: bool | None = None,
     decimal: str | None = None,
@@ -51,6 +55,9 @@ def read_cohort(
         static: The columns that describe the patient, such as sex.
         treatments: Recorded drugs, doses or trial arms.
         settings: A TOML file or a dict with the keys of this function, `columns` and `knowledge`. Arguments win.
+        end, status: The columns of when and how each patient's follow-up ended. Without `end`, `status` belongs to a
+            visit, and an event is at the first one that shows it.
+        events: Each event's name with its code in `status`, such as {"death": 2}. Any other code is censoring.
         missing: Further codes and words for a missing value, such as -4.
         day_first: Whether 01/02/2024 is in February. Needed only if the table does not show it.
         decimal: The decimal mark. Needed only if the table does not show it.
@@ -66,6 +73,9 @@ def read_cohort(
         "features": None if features is None else _items(features),
         "static": _items(static) or None,
         "treatments": _items(treatments) or None,
+        "end": end,
+        "status": status,
+        "events": events,
         "missing": _items(missing) or None,
         "day_first": day_first,
         "decimal": decimal,
@@ -97,7 +107,16 @@ def _read(table: Table, settings: TableSettings) -> Cohort:
     visits = Visits.of(patient_index, times.values, ids)
     notes = [*table.notes, *times.notes]
 
-    available = {name: Cells(cells, slice(None)) for name, cells in table.columns.items() if name not in (id, time)}
+    keys, endings = {id: "the id", time: "the time"}, None
+    end, status = _ending_columns(settings, table, keys)
+    if status:
+        ends = read_ends(end, time, parser, patient_index, times, settings) if end else None
+        endings, remarks = read_endings(table.columns[status], ends.values if ends else None, visits, ids, settings)
+        notes += [*(ends.notes if ends else ()), *remarks]
+        keys |= {status: "the status"} | ({end: "the end"} if end else {})
+    events = endings.events if endings else ()
+
+    available = {name: Cells(cells, slice(None)) for name, cells in table.columns.items() if name not in keys}
     if long := long_columns(table, settings):
         tests, used = pivot_tests(table, *long)
         if clash := [name for name in tests if name in available and name not in used]:
@@ -112,15 +131,15 @@ def _read(table: Table, settings: TableSettings) -> Cohort:
             f"Rows for the same patient and time were combined into one visit, in {counted(int(shared.sum()), 'case')} "
             f"({row_numbers(table.rows[shared[visits.of_row]])}). Numbers that differ were averaged."
         )
-    roles = _roles(settings, list(available), (id, time))
+    roles = _roles(settings, list(available), keys)
     limits.check_shape(len(visits.times), sum(map(len, roles.values())))
     described = {
-        _source(name, [*available, *table.columns], "described in the settings"): column
+        _source(name, [*events, *available, *table.columns], "described in the settings"): column
         for name, column in settings.columns.items()
     }
 
     columns: dict[str, Values] = {}
-    declared: dict[str, Mapping[str, Any]] = {}
+    declared: dict[str, Mapping[str, Any]] = {name: described[name] for name in events if name in described}
     censoring: dict[str, Censoring] = {}
     kept: dict[str, list[str]] = {role: [] for role in roles}
     for role, spellings in roles.items():
@@ -149,6 +168,9 @@ def _read(table: Table, settings: TableSettings) -> Cohort:
             if column := dict(zip(["unit"], found.units, strict=False)) | column:
                 declared[name] = column
 
+    for name in events:
+        if match_name(name, [*columns, *_RENAMED, *(other for other in events if other != name)]):
+            raise InputError(f"The name '{name}' is taken, so it cannot be an event's. Choose another in `events`.")
     frame = pd.DataFrame(
         {"patient": pd.array(ids.take(visits.patient_index), "str"), "time": visits.times, **columns}, copy=False
     )
@@ -166,7 +188,21 @@ def _read(table: Table, settings: TableSettings) -> Cohort:
         settings.knowledge,
         features_named=settings.features is not None,
         censoring=censoring,
+        endings=endings,
     )
+
+
+def _ending_columns(settings: TableSettings, table: Table, keys: dict[str, str]) -> tuple[str | None, str | None]:
+    """The table's columns of the end and of the status."""
+    if settings.status is None and (settings.end is not None or settings.events):
+        raise InputError("Events need a `status`. Name the column that says how each patient's follow-up ended.")
+    end, status = (
+        None if name is None else find(name, table.columns, f"named as the {role}")
+        for role, name in (("end", settings.end), ("status", settings.status))
+    )
+    if end in keys or status in keys or (end and end == status):
+        raise InputError("The id, the time, `end` and `status` must all be different columns. Choose others.")
+    return end, status
 
 
 def _source(name: str, known: list[str], purpose: str) -> str:
@@ -179,9 +215,9 @@ def _is_leftover(role: str, settings: TableSettings) -> bool:
     return role == "features" and settings.features is None
 
 
-def _roles(settings: TableSettings, available: list[str], keys: tuple[str, str]) -> dict[str, dict[str, str]]:
+def _roles(settings: TableSettings, available: list[str], keys: dict[str, str]) -> dict[str, dict[str, str]]:
     """For each role, its columns' names in the table and as the user spelled them."""
-    taken = {keys[0]: "the id", keys[1]: "the time"}
+    taken = dict(keys)
     roles: dict[str, dict[str, str]] = {role: {} for role in _PURPOSES}
     for role, purpose in _PURPOSES.items():
         for name in getattr(settings, role) or ():

@@ -1,7 +1,7 @@
 """What a model remembers about its table, so that it reads every new table in the same way."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.cohort.column import Column, Role
 from ctp_engine.cohort.review import review
-from ctp_engine.cohort.screening import screen, unnamed_treatments
+from ctp_engine.cohort.screening import likely_ending, screen, unnamed_treatments
 from ctp_engine.errors import InputError
 from ctp_engine.tables.numerals import Censoring
 from ctp_engine.tables.words import days_in
@@ -28,6 +28,7 @@ class Schema:
     time_unit: str
     notes: tuple[str, ...] = ()
     """What was set aside. These are saved with the model, so they hold no patient's id or value."""
+    events: dict[str, Column] = field(default_factory=dict)
 
     def _named(self, role: Role) -> tuple[str, ...]:
         return tuple(sorted(name for name, column in self.columns.items() if column.role == role))
@@ -46,13 +47,23 @@ class Schema:
 
     @cached_property
     def nodes(self) -> tuple[str, ...]:
-        """The nodes of the causal graph, in the order of the model's inputs."""
+        """The nodes of the causal graph that can be causes, in the order of the model's inputs."""
         return (*self.features, HIDDEN, *self.static, *self.treatments)
 
-    def feature_position(self, name: str) -> int:
-        if name not in self.features:
-            raise InputError(f"The model has no feature '{name}'. {hint(str(name), self.features)}")
-        return self.features.index(name)
+    @cached_property
+    def variables(self) -> dict[str, Column]:
+        """The columns and the events."""
+        return self.columns | self.events
+
+    @property
+    def outcomes(self) -> tuple[str, ...]:
+        return (*self.features, *self.events)
+
+    def outcome_position(self, name: str) -> int:
+        if name not in self.outcomes:
+            kinds = "feature or event" if self.events else "feature"
+            raise InputError(f"The model has no {kinds} '{name}'. {hint(str(name), self.outcomes)}")
+        return self.outcomes.index(name)
 
     @classmethod
     def infer(cls, cohort: Cohort) -> "Schema":
@@ -78,16 +89,25 @@ class Schema:
                     f"Feature '{name}' holds words in no known order: {quoted(column.levels)}. List its levels in "
                     "order in the settings, make it static or a treatment, or leave it out."
                 )
-        return cls(columns, cohort.time_unit, tuple(notes))
+        if not cohort.endings and (ending := likely_ending(cohort, decisions)):
+            named = " and ".join(f"'{name}' as `{role}`" for role, name in ending.items())
+            notes.append(f"The table seems to record events, such as death. To model their risks, name {named}.")
+        events = {
+            name: Column.of_event(name, cohort.declared.get(name, {}).get("label", name))
+            for name in (cohort.endings.events if cohort.endings else ())
+        }
+        return cls(columns, cohort.time_unit, tuple(notes), events)
 
     def to_json(self) -> dict[str, Any]:
         columns = [column.to_json() for column in self.columns.values()]
-        return {"columns": columns, "time_unit": self.time_unit, "notes": list(self.notes)}
+        events = {"events": {name: event.label for name, event in self.events.items()}} if self.events else {}
+        return {"columns": columns, "time_unit": self.time_unit, "notes": list(self.notes), **events}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Schema":
         columns = {column["name"]: Column.from_json(column) for column in stored["columns"]}
-        return cls(columns, stored["time_unit"], tuple(stored["notes"]))
+        events = {name: Column.of_event(name, label) for name, label in sorted(stored.get("events", {}).items())}
+        return cls(columns, stored["time_unit"], tuple(stored["notes"]), events)
 
     def numbers(self, cohort: Cohort, names: Sequence[str]) -> NDArray[np.float64]:
         """The named columns as [visits, names], in their own units or as codes, and NaN where missing or absent.

@@ -11,11 +11,14 @@ from numpy.typing import NDArray
 from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.cohort.column import Role
 from ctp_engine.tables.cells import Values
-from ctp_engine.tables.names import is_endpoint_name, is_id_name, is_time_name, is_treatment_name
+from ctp_engine.tables.names import is_date_name, is_endpoint_name, is_id_name, is_time_name, is_treatment_name
 from ctp_engine.tables.words import days_in, tokens
 from ctp_engine.text import fold
 
 MAX_LEVELS = 30
+_MAX_CODES = 6  # of a status
+_MIN_MARKED = 8  # last visits, too many for chance
+_EVENT = "it seems to mark an event that ends follow-up, and is no measurement"
 _UNORDERED = "it holds words in no known order (list its levels to use it)"
 
 
@@ -59,6 +62,26 @@ def unnamed_treatments(cohort: Cohort, decisions: Mapping[str, RoleDecision]) ->
     leftover = () if cohort.features_named else cohort.features
     usable = [name for name in leftover if decisions[name].role or decisions[name].reason == _UNORDERED]
     return [name for name in usable if is_treatment_name(name)]
+
+
+def likely_ending(cohort: Cohort, decisions: Mapping[str, RoleDecision]) -> dict[str, str]:
+    """The columns that seem to be the `end` and the `status`, or a `status` of each visit alone. Empty if none does."""
+    future = [name for name, decision in decisions.items() if decision.tells_future]
+    if per_visit := [name for name in future if decisions[name].reason == _EVENT]:
+        return {"status": per_visit[0]}
+    ends, statuses = [], []
+    for name in (name for name, decision in decisions.items() if decision.role is None):
+        numbers, worded = _numbers(cohort, name)
+        if changes(numbers, cohort.patient_index).any():
+            continue
+        own = cohort.first(numbers)
+        if 1 < len(np.unique(own[~np.isnan(own)])) <= _MAX_CODES:
+            statuses += [name] * (name in future)
+        elif worded:
+            ends += [name] * (is_date_name(name) or is_endpoint_name(name))
+        elif name in future:
+            ends += [name] * bool(np.mean(own < cohort.last_times) < 0.5 or days_in(name))
+    return {"end": ends[0], "status": statuses[0]} if ends and statuses else {}
 
 
 def unusable(cohort: Cohort, name: str, role: Role) -> str | None:
@@ -110,6 +133,8 @@ def _leftover(cohort: Cohort, name: str, numbers: NDArray[np.float64], worded: b
         at_entry = np.isnan(np.delete(numbers, cohort.starts[:-1])).all()
         if repeated or at_entry:
             return RoleDecision("static", "it never changes within a patient")
+    if _is_event(cohort, name, numbers):
+        return RoleDecision(None, _EVENT, tells_future=True)
     if worded:
         declared = cohort.declared.get(name, {})
         if "levels" not in declared and len(np.unique(numbers[~np.isnan(numbers)])) > 2:
@@ -125,6 +150,21 @@ def _leftover(cohort: Cohort, name: str, numbers: NDArray[np.float64], worded: b
         if correlation > 0.99 or (correlation > 0.7 and is_time_name(name)):
             return RoleDecision(None, "it is another measure of time")
     return RoleDecision("feature")
+
+
+def _is_event(cohort: Cohort, name: str, numbers: NDArray[np.float64]) -> bool:
+    """Whether a column of a few codes marks an event at a visit. Either all patients keep one code until their very
+    last visit, or the name speaks of an event and no patient returns to the usual code."""
+    known = ~np.isnan(numbers)
+    codes, counts = np.unique(numbers[known], return_counts=True)
+    if len(codes) > _MAX_CODES:
+        return False
+    is_marked, patient = numbers[known] != codes[counts.argmax()], cohort.patient_index[known]
+    is_followed = np.diff(patient, append=-1) == 0
+    if is_endpoint_name(name):
+        return not (is_marked & is_followed & ~np.roll(is_marked, -1)).any()
+    is_last = np.diff(cohort.patient_index, append=-1)[known] != 0
+    return bool(is_marked.sum() >= _MIN_MARKED and is_last[is_marked].all() and is_followed.mean() > 0.5)
 
 
 def _tracks_follow_up(cohort: Cohort, values: NDArray[np.float64]) -> bool:

@@ -28,7 +28,8 @@ def with_suggested_roles(settings: TableSettings, suggested: dict[str, RoleDecis
         role: tuple(match_name(name, suggested) or name for name in getattr(settings, role) or ()) for role in ROLE_KEYS
     }
     if settings.features is None:
-        unnamed = [name for name in suggested if name not in roles["static"] + roles["treatments"]]
+        endings = [match_name(name, suggested) for name in (settings.end, settings.status) if name]
+        unnamed = [name for name in suggested if name not in (*roles["static"], *roles["treatments"], *endings)]
         for role, singular in ROLE_KEYS.items():
             roles[role] += tuple(name for name in unnamed if suggested[name].role == singular)
     columns = {match_name(name, suggested) or name: column for name, column in settings.columns.items()}

@@ -5,7 +5,7 @@ import json
 from typing import TYPE_CHECKING
 
 import ctp_engine as ctp
-from ctp_engine.commands.options import Commands, add_device, add_model, add_reading, read_patients
+from ctp_engine.commands.options import Commands, add_device, add_endings, add_model, add_reading, read_patients
 from ctp_engine.commands.output import add_out, tell, write_result
 
 if TYPE_CHECKING:
@@ -18,6 +18,15 @@ _COLUMNS = {
     "population_rmse": "population mean",
     "coverage": "90% range covers",
     "auc": "AUC",
+}
+_RISK_COLUMNS = {
+    "horizon": "within",
+    "cases": "cases",
+    "auc": "AUC",
+    "brier": "Brier score",
+    "kaplan_meier_brier": "Kaplan-Meier's",
+    "expected": "expected",
+    "observed": "observed",
 }
 
 
@@ -34,6 +43,7 @@ def add_parser(commands: Commands) -> None:
     add_out(parser)
     add_device(parser)
     add_reading(parser)
+    add_endings(parser)
     parser.set_defaults(run=run)
 
 
@@ -50,4 +60,8 @@ def _report(figures: "ForecastValidation") -> str:
     table = pd.DataFrame.from_dict(figures["features"], orient="index").reindex(columns=list(_COLUMNS))
     table = table.dropna(axis=1, how="all").rename(columns=_COLUMNS)
     rows = table.to_string(na_rep="", float_format=lambda number: f"{number:.4g}")
-    return f"{figures['verdict']}\n\n{rows}\n" if len(table) else f"{figures['verdict']}\n"
+    parts = [figures["verdict"], *[rows] * bool(len(table))]
+    for event in figures.get("events", {}).values():
+        table = pd.DataFrame(event["horizons"], columns=list(_RISK_COLUMNS)).rename(columns=_RISK_COLUMNS)
+        parts += [event["verdict"], *[table.to_string(index=False, float_format="{:.4g}".format)] * bool(len(table))]
+    return "\n\n".join(parts) + "\n"

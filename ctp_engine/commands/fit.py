@@ -4,7 +4,7 @@ import argparse
 import sys
 
 import ctp_engine as ctp
-from ctp_engine.commands.options import Commands, add_fitting, read_table
+from ctp_engine.commands.options import Commands, add_endings, add_fitting, read_table
 from ctp_engine.commands.output import tell
 
 
@@ -17,6 +17,7 @@ def add_parser(commands: Commands) -> None:
     )
     parser.add_argument("table", metavar="TABLE", help="CSV, TSV, xlsx or Parquet")
     add_fitting(parser, members=32)
+    add_endings(parser)
     parser.add_argument("--knowledge", metavar="FILE", help="TOML or JSON: required and forbidden edges, and tiers")
     parser.add_argument("--feedback", action="store_true", help="allow loops in the graph")
     parser.set_defaults(run=run)
@@ -35,4 +36,6 @@ def run(args: argparse.Namespace) -> None:
     )
     model.save(args.out, args.overwrite)
     tell([*model.card["notes"], *model.cautions])
-    print(f"{model.card['validation']['verdict']}\nSaved as '{args.out}'.", file=sys.stderr)
+    validation = model.card["validation"]
+    verdicts = [each["verdict"] for each in (validation, *validation.get("events", {}).values())]
+    print(*verdicts, f"Saved as '{args.out}'.", sep="\n", file=sys.stderr)

@@ -16,7 +16,7 @@ Commands: TypeAlias = "argparse._SubParsersAction[Any]"
 
 _READING = (
     *("id", "time", "settings", "missing", "day_first", "decimal", "time_unit", "test", "value", "sheet"),
-    *("features", "static", "treatments"),
+    *("features", "static", "treatments", "end", "status", "events"),
 )
 
 
@@ -26,6 +26,27 @@ class Names(argparse.Action):
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
         names = [name for value in values for name in re.split(r",(?! )", value) if name]
         setattr(namespace, self.dest, [*(getattr(namespace, self.dest) or []), *names])
+
+
+class EventCodes(argparse.Action):
+    """`death=2 transplant=1`. A name that is repeated gets all its codes."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        events = dict(getattr(namespace, self.dest) or {})
+        for text in (part for value in values for part in re.split(r",(?=[^,]*=)", value)):
+            name, _, code = (part.strip() for part in text.partition("="))
+            if not name or not code:
+                raise InputError(f"'--events {text}' cannot be read. Write it as NAME=CODE, such as death=2.")
+            events[name] = [*events.get(name, ()), *code.split(",")]
+        setattr(namespace, self.dest, events)
+
+
+def add_endings(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("events")
+    group.add_argument("--end", metavar="COLUMN", help="the time or date at which each patient's follow-up ended")
+    group.add_argument("--status", metavar="COLUMN", help="how it ended; without --end, what each visit showed")
+    meaning = "the codes of --status that are events, such as death=2; any other is censoring"
+    group.add_argument("--events", nargs="+", action=EventCodes, metavar="NAME=CODE", help=meaning)
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
@@ -74,7 +95,11 @@ def add_reading(parser: argparse.ArgumentParser, roles: bool = False) -> None:
 
 
 def reading_options(args: argparse.Namespace) -> dict[str, Any]:
-    return {name: value for name in _READING if (value := getattr(args, name, None)) is not None}
+    """A command that takes no events ignores those of the settings file, which new patients' tables lack."""
+    options = {name: value for name in _READING if (value := getattr(args, name, None)) is not None}
+    if "settings" in options and "status" not in args:
+        options["settings"] = ctp.tables.TableSettings.read(options["settings"]).without_endings()
+    return options
 
 
 def read_table(path: str, args: argparse.Namespace, time_unit: str | None = None) -> "Cohort":

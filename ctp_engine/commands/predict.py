@@ -1,4 +1,4 @@
-"""`ctp predict`"""
+"""`ctp predict` and `ctp risk`"""
 
 import argparse
 import math
@@ -26,6 +26,19 @@ def add_parser(commands: Commands) -> None:
         description="Forecast each feature of each patient, as CSV in the table's own units.",
         epilog="Example: ctp predict pbc --after 1 2 3 --hold bili=1.0 --effect",
     )
+    _add_question(parser)
+    parser = commands.add_parser(
+        "risk",
+        help="give patients' risks of death and other events, with or without a treatment",
+        description="Give each patient's risk of each of the model's events by these times, as CSV.",
+        epilog="Example: ctp risk pbc --after 1 3 5 --hold bili=1.0 --effect",
+    )
+    _add_question(parser)
+    meaning = "when the patients are known to be free of all events (default: each one's last visit)"
+    parser.add_argument("--event-free-at", metavar="T", help=meaning)
+
+
+def _add_question(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     parser.add_argument(
         "patients", nargs="?", metavar="TABLE", help="their visits (default: the model's demo patients)"
@@ -65,11 +78,15 @@ def run(args: argparse.Namespace) -> None:
         parse_intervention(kind, text, patients.after_last_visit()) for kind in _FORMS for text in getattr(args, kind)
     ]
     asked = times if args.times else patients.after_last_visit(times)
-    answer = (model.effect if args.effect else model.predict)(patients, asked, do)
+    if "event_free_at" in args:
+        origin = None if args.event_free_at is None else _number(args.event_free_at, "--event-free-at")
+        answer: ctp.Answer = (model.risk_effect if args.effect else model.risk)(patients, asked, do, origin)
+    else:
+        answer = (model.effect if args.effect else model.predict)(patients, asked, do)
     tell([*model.cautions, *answer.notes])
     frame = answer.to_frame()
     # The models compute in single precision, so further digits would mean nothing.
-    figures = frame.columns.intersection(["mean", "min", "max", "low", "high"])
+    figures = frame.columns.intersection(["mean", "min", "max", "low", "high", "event_free"])
     write_result(to_csv(frame.astype(dict.fromkeys(figures, "float32"))), args)
 
 

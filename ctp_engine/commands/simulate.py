@@ -1,6 +1,7 @@
 """`ctp simulate`"""
 
 import argparse
+from typing import Any
 
 from ctp_engine.commands.options import Commands
 from ctp_engine.commands.output import add_out, write_result
@@ -43,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
 
     if args.name not in (names := [*SYSTEMS, "icu"]):
         raise InputError(f"There is no simulator called '{args.name}'. Choose from: {', '.join(names)}.")
-    given = {option: value for option in _OPTIONS if (value := getattr(args, option)) is not None}
+    given: dict[str, Any] = {option: value for option in _OPTIONS if (value := getattr(args, option)) is not None}
     asked = set(given) | ({"graph"} if args.graph else set())
     if foreign := sorted(asked - {"patients", "gamma"} if args.name == "icu" else asked & {"gamma"}):
         raise InputError(f"The simulator '{args.name}' has no option '{foreign[0]}'. Leave it out.")

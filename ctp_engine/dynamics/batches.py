@@ -25,6 +25,8 @@ class Batch:
     is_number: Float[Tensor, "knot model patient feature"]
     is_interval: Float[Tensor, "knot model patient feature"]
     dose: Float[Tensor, "knot model patient exposure"]  # in force since the knot before
+    at_risk: Float[Tensor, "knot model patient 1"]  # each knot's share of the follow-up, by the trapezoid rule
+    event: Float[Tensor, "knot model patient 1"]  # the position of the one that happens there, plus 1; or 0
     static: Float[Tensor, "model patient static"]
     has_intervals: bool
     n_active: list[int]  # per knot, the patients whose history has not ended; they come first
@@ -59,10 +61,13 @@ class BatchLoader:
         rows = np.repeat(histories.first - first, histories.length) + np.arange(histories.length.sum())
         lower, upper, dt = histories.lower[rows], histories.upper[rows], histories.dt[rows, None]
         dose = np.where(dt > 0, histories.dose[rows - 1], 0.0)
-        columns = [dt, histories.time_input[rows, None], lower, upper, lower == upper, lower < upper, dose]
+        within = dt.copy()
+        within[first] = 0  # no time passes before a window's first knot, which takes all of that gap's risk
+        at_risk = dt + (np.roll(within, -1, axis=0) - within) / 2
+        columns = [within, histories.time_input[rows, None], lower, upper, lower == upper, lower < upper, dose]
+        columns += [at_risk, histories.event[rows, None] + 1]
         self._widths = [part.shape[1] for part in columns]
         table = np.nan_to_num(np.vstack([np.hstack(columns), np.zeros(sum(self._widths))]))  # the last row is padding
-        table[first, 0] = 0  # no time passes before a window's first knot
         self._table, self._static = (torch.tensor(x, dtype=dtype, device=device) for x in (table, histories.static))
         self._first, self._length = (torch.tensor(x, device=device) for x in (first, histories.length))
         self._has_intervals = bool((lower < upper).any())
@@ -84,6 +89,8 @@ class BatchLoader:
     def _gather(self, patients: Int[Tensor, "model patient"], n_active: list[int]) -> Batch:
         knot = torch.arange(len(n_active), device=self.device)[:, None, None]
         rows = self._table[torch.where(knot < self._length[patients], self._first[patients] + knot, -1)]
-        dt, time, lower, upper, is_number, is_interval, dose = rows.split(self._widths, dim=-1)
+        dt, time, lower, upper, is_number, is_interval, dose, at_risk, event = rows.split(self._widths, dim=-1)
         static = self._static[patients]
-        return Batch(dt, time, lower, upper, is_number, is_interval, dose, static, self._has_intervals, n_active)
+        return Batch(
+            dt, time, lower, upper, is_number, is_interval, dose, at_risk, event, static, self._has_intervals, n_active
+        )

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from ctp_engine.cohort.cohort import Cohort
+from ctp_engine.cohort.endings import CENSORED, Endings
 from ctp_engine.cohort.windows import Windows
 from ctp_engine.dynamics.state_space import StateSpace
 from ctp_engine.errors import InputError
@@ -17,7 +18,7 @@ MAX_GAP = 2_000.0
 
 @dataclass(frozen=True)
 class Histories:
-    """A knot is a time point of the filter: a visit, or a point in a long gap. Patient i has the rows
+    """A knot is a time point of the filter: a visit, a point in a long gap, or an end. Patient i has the rows
     `first[i] : first[i] + length[i]`, which depend on that patient alone."""
 
     first: Int[np.ndarray, " patient"]
@@ -31,17 +32,25 @@ class Histories:
     upper: Float[np.ndarray, "knot feature"]
     dose: Float[np.ndarray, "knot exposure"]  # as inputs, in force from this knot on
     recorded_dose: Float[np.ndarray, "knot treatment"]  # the same in the table's units
+    event: Int[np.ndarray, " knot"]  # the one that happens there, or CENSORED
 
     @classmethod
-    def of(cls, cohort: Cohort, space: StateSpace) -> Self:
+    def of(cls, cohort: Cohort, space: StateSpace, endings: Endings | None = None) -> Self:
+        """With `endings`, each history goes on to its end. The cohort's own are never read."""
         schema, starts, times, unit = space.schema, cohort.starts, cohort.times, space.time_scale.unit
+        visit, is_visit = np.arange(len(times)), np.ones(len(times), dtype=np.bool_)
+        if endings:
+            goes_on = endings.time > cohort.last_times
+            after = starts[1:][goes_on]
+            times, visit = np.insert(times, after, endings.time[goes_on]), np.insert(visit, after, after - 1)
+            starts, is_visit = starts + np.append(0, goes_on.cumsum()), np.insert(is_visit, after, False)
         gaps = np.diff(times, prepend=times[0]) / unit
         gaps[starts[:-1]] = 0
         if gaps.max() > MAX_GAP:
             raise InputError(
-                f"A gap of {gaps.max() * unit:g} {schema.time_unit} between two visits of patient "
-                f"{cohort.visits['patient'].iloc[int(gaps.argmax())]!r} is thousands of times the cohort's usual gap. "
-                "Check that visit's time, and that times are in the unit that the model was fitted with."
+                f"A gap of {gaps.max() * unit:g} {schema.time_unit} in the follow-up of patient "
+                f"{cohort.visits['patient'].iloc[int(visit[gaps.argmax()])]!r} is thousands of times the "
+                "usual gap. Check that time, and that times are in the unit that the model was fitted with."
             )
         steps_in_gap = np.maximum(np.ceil(gaps / MAX_STEP), 1).astype(np.int64)
         knot_of_visit = np.cumsum(steps_in_gap) - 1
@@ -53,28 +62,32 @@ class Histories:
         numbers = schema.numbers(cohort, (*schema.features, *schema.static, *schema.treatments))
         values, static, recorded = np.split(numbers, np.cumsum([len(schema.features), len(schema.static)]), axis=1)
         lower, upper = np.full((2, len(time), values.shape[1]), np.nan)
-        lower[knot_of_visit], upper[knot_of_visit] = space.observation_bounds(values, schema.censoring(cohort))
+        measured = knot_of_visit[is_visit]
+        lower[measured], upper[measured] = space.observation_bounds(values, schema.censoring(cohort))
         if schema.treatments:
             recorded = np.nan_to_num(cohort.carried_forward(recorded))
-        recorded = recorded[next_visit - (steps_to_visit > 0)]
+        recorded = recorded[visit[next_visit - (steps_to_visit > 0)]]
 
         def as_inputs(names: tuple[str, ...], table: np.ndarray) -> np.ndarray:
             coded = [space.exogenous_input(name, column) for name, column in zip(names, table.T, strict=True)]
             return np.hstack([table[:, :0], *coded])
 
-        first = knot_of_visit[starts[:-1]]
+        first, last = knot_of_visit[starts[:-1]], knot_of_visit[starts[1:] - 1]
+        event = np.full(len(time), CENSORED)
+        event[last] = endings.event if endings else CENSORED
         return cls(
             first=first,
-            length=knot_of_visit[starts[1:] - 1] - first + 1,
-            static=as_inputs(schema.static, static[starts[:-1]]),
+            length=last - first + 1,
+            static=as_inputs(schema.static, static[cohort.starts[:-1]]),
             time=time,
-            is_visit=steps_to_visit == 0,
+            is_visit=(steps_to_visit == 0) & is_visit[next_visit],
             dt=dt,
             time_input=space.time_scale.as_input(time),
             lower=lower,
             upper=upper,
             dose=as_inputs(schema.treatments, recorded),
             recorded_dose=recorded,
+            event=event,
         )
 
     def __len__(self) -> int:

@@ -3,22 +3,36 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
+from typing import NamedTuple
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
 from ctp_engine.dynamics.batches import Batch
+from ctp_engine.dynamics.hazard import Hazard
 from ctp_engine.dynamics.likelihoods import Likelihood, PseudoObservation, student_t_kernel, student_t_log_normaliser
 from ctp_engine.dynamics.noise import NoiseModel
 from ctp_engine.dynamics.solver import STATE_BOUND
 from ctp_engine.dynamics.vector_field import MAX_LOG_RATE, RandomEffects, VectorField, exposure_after
+
+_MAX_LOG_HAZARD_VARIANCE = 4.0
 
 
 @dataclass(frozen=True)
 class Gaussian:
     mean: Float[Tensor, "model patient augmented"]
     covariance: Float[Tensor, "model patient augmented augmented"]
+
+
+class Survival(NamedTuple):
+    """The events' likelihood at one knot: a Poisson count whose mean has a gamma frailty of the state's uncertainty."""
+
+    happened: Float[Tensor, "model patient event"]
+    expected: Float[Tensor, "model patient event"]  # the count, given the visits so far
+    frailty: Float[Tensor, "model patient event"]  # its variance
+    inputs: Float[Tensor, "model patient input"]
+    covariance: Float[Tensor, "model patient event state"]  # of the log hazard with the states' inputs
 
 
 @dataclass(frozen=True)
@@ -30,11 +44,15 @@ class FilterStep:
     cross_covariance: Float[Tensor, "model patient state augmented"] | None
     """Of the predicted states with the augmented state at the knot before. None at the first knot."""
     exogenous: Float[Tensor, "model patient exogenous"]
-    nll: Float[Tensor, "model patient feature"]  # of each whitened innovation, without the normaliser of Student's t
+    nll: Float[Tensor, "model patient outcome"]
+    """Of each whitened innovation, without the normaliser of Student's t, and then of each event."""
     unexplained: Float[Tensor, "model patient feature"]  # the part of each innovation that the robust update left out
+    survival: Survival | None
 
 
-def kalman_filter(field: VectorField, noise: NoiseModel, batch: Batch) -> Iterator[FilterStep]:
+def kalman_filter(
+    field: VectorField, noise: NoiseModel, batch: Batch, hazard: Hazard | None = None
+) -> Iterator[FilterStep]:
     """The filter's steps, knot by knot. Each has the patients that are still active."""
     index, exposure, static = noise.index, batch.initial_exposure, batch.static
     mean = noise.initial_mean(static, batch.time[0])
@@ -58,7 +76,13 @@ def kalman_filter(field: VectorField, noise: NoiseModel, batch: Batch) -> Iterat
         estimate, nll, unexplained = _update(noise, predicted, expected, batch.likelihoods(here))
         unexplained = unexplained * batch.is_number[here]
         estimate = _jumped(noise, estimate, unexplained)
-        yield FilterStep(predicted, estimate, cross_covariance, exogenous, nll, unexplained)
+        survival = None
+        if hazard:
+            estimate, of_events, survival = _survive(
+                field, hazard, estimate, exogenous, batch.at_risk[here], batch.event[here]
+            )
+            nll = torch.cat([nll, of_events], dim=-1)
+        yield FilterStep(predicted, estimate, cross_covariance, exogenous, nll, unexplained, survival)
 
 
 def marginal_nll(steps: Iterable[FilterStep], noise: NoiseModel, batch: Batch) -> Float[Tensor, "model patient"]:
@@ -124,9 +148,10 @@ def _predict(
     transition = torch.cat(blocks, dim=-1)
     cross_covariance = transition @ estimate.covariance
     noise_scale = (_exponential_integral(dt, 2 * diagonal) + 1e-12).sqrt()
-    covariance = torch.addcmul(
-        cross_covariance @ transition.mT, noise.process_covariance, noise_scale[..., None] * noise_scale[..., None, :]
-    )
+    # Noise enters a state midway on average, and has the rest of the step to reach that state's effects.
+    carry = jacobian * _exponential_integral(dt / 2, diagonal)[..., None]
+    carry = carry.diagonal_scatter(torch.ones_like(diagonal), dim1=-2, dim2=-1) * noise_scale[..., None, :]
+    covariance = cross_covariance @ transition.mT + carry @ noise.process_covariance @ carry.mT
     covariance = _block_covariance(
         (covariance + covariance.mT) / 2,
         cross_covariance[..., index.random_effects],
@@ -169,6 +194,35 @@ def _update(
     change = (gain * robust_weight[..., None]).mT @ whitened
     mean = estimate.mean + change[..., innovation_column]
     return Gaussian(mean, estimate.covariance - change[..., covariance_columns]), nll, unexplained
+
+
+def _survive(
+    field: VectorField,
+    hazard: Hazard,
+    estimate: Gaussian,
+    exogenous: Float[Tensor, "model patient exogenous"],
+    at_risk: Float[Tensor, "model patient 1"],
+    event: Float[Tensor, "model patient 1"],
+) -> tuple[Gaussian, Float[Tensor, "model patient event"], Survival]:
+    """The update for having had an event at a knot, or none, and its negative log likelihood.
+
+    The log hazard is normal. A gamma distribution with the same two moments stands in for its exponential, which
+    gives the likelihood a closed form. The mean moves so that the expected hazard is the posterior's.
+    """
+    states = field.index.states
+    inputs = field.inputs(estimate.mean[..., states], exogenous)
+    input_slope = field.input_slope(inputs)[:, :, None]
+    slope = hazard.coefficients[:, None, :, states] * input_slope
+    cross_covariance = slope @ estimate.covariance[..., states, :]
+    variance = (cross_covariance[..., states] * slope).sum(-1).clamp(1e-4, _MAX_LOG_HAZARD_VARIANCE)
+    log_hazard, frailty = hazard.log_hazard(inputs, variance / 2), variance.expm1()
+    happened = (event == torch.arange(1, variance.shape[-1] + 1, device=event.device)).to(variance)
+    expected = at_risk * log_hazard.exp()
+    depletion = torch.log1p(frailty * expected)
+    nll = (happened + 1 / frailty) * depletion - happened * log_hazard
+    mean = estimate.mean + ((happened - depletion / variance)[..., None] * cross_covariance).sum(-2)
+    survival = Survival(happened, expected, frailty, inputs, cross_covariance[..., states] * input_slope)
+    return Gaussian(mean, estimate.covariance), nll, survival
 
 
 def _jumped(noise: NoiseModel, estimate: Gaussian, unexplained: Float[Tensor, "model patient feature"]) -> Gaussian:

@@ -1,6 +1,6 @@
 """A batch of CTP models: their weights, their causal masks, and their state estimator."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self
@@ -12,7 +12,8 @@ from torch import Tensor
 
 from ctp_engine.dynamics.batches import Batch
 from ctp_engine.dynamics.encoder import encoder_loss, initial_encoder_weights
-from ctp_engine.dynamics.kalman import kalman_filter, marginal_nll
+from ctp_engine.dynamics.hazard import Hazard, initial_hazard_weights
+from ctp_engine.dynamics.kalman import FilterStep, kalman_filter, marginal_nll
 from ctp_engine.dynamics.noise import NoiseModel, initial_noise_weights
 from ctp_engine.dynamics.state_space import StateSpace
 from ctp_engine.dynamics.vector_field import VectorField, Weights, initial_field_weights
@@ -27,6 +28,7 @@ class NeuralODE:
     mask: Float[Tensor, "model state input"]  # 1 where an edge or a self-loop lets a state read an input
     is_binary: Bool[Tensor, " state"] | None  # None if no feature is yes/no
     has_random_effects: bool
+    hazard_mask: Float[Tensor, "model event input"]  # the same as `mask`, for the events' hazards
 
     @classmethod
     def untrained(
@@ -37,24 +39,31 @@ class NeuralODE:
         estimator: StateEstimator,
         has_random_effects: bool,
         generator: torch.Generator,
+        hazard_mask: Float[Tensor, "model event input"] | None = None,
     ) -> Self:
         """Models with independent random weights, on the device of `mask`."""
         models = []
         for _ in mask:
             weights = initial_field_weights(space, units, generator) | initial_noise_weights(space)
+            weights |= initial_hazard_weights(space)
             models.append(weights | (initial_encoder_weights(space, generator) if estimator == "encoder" else {}))
-        return cls.of(
-            space, {name: torch.cat([each[name] for each in models]) for name in models[0]}, mask, has_random_effects
-        )
+        weights = {name: torch.cat([each[name] for each in models]) for name in models[0]}
+        return cls.of(space, weights, mask, has_random_effects, hazard_mask)
 
     @classmethod
     def of(
-        cls, space: StateSpace, weights: Weights, mask: Float[Tensor, "model state input"], has_random_effects: bool
+        cls,
+        space: StateSpace,
+        weights: Weights,
+        mask: Float[Tensor, "model state input"],
+        has_random_effects: bool,
+        hazard_mask: Tensor | None = None,
     ) -> Self:
         """With the weights moved to the device and dtype of `mask`."""
         is_binary = torch.tensor(space.is_binary, device=mask.device) if space.is_binary.any() else None
         weights = {name: weight.to(mask) for name, weight in weights.items()}
-        return cls(space, weights, mask, is_binary, has_random_effects)
+        hazard_mask = mask[:, :0] if hazard_mask is None else hazard_mask.to(mask)
+        return cls(space, weights, mask, is_binary, has_random_effects, hazard_mask)
 
     @property
     def n_models(self) -> int:
@@ -72,10 +81,24 @@ class NeuralODE:
     def noise(self) -> NoiseModel:
         return NoiseModel(self.weights, self.space.state_index, self.is_binary, self.has_random_effects)
 
+    @cached_property
+    def hazard(self) -> Hazard | None:
+        return Hazard.of(self.weights, self.hazard_mask, self.space.baseline) if self.space.baseline else None
+
+    def filter(self, batch: Batch) -> Iterator[FilterStep]:
+        return kalman_filter(self.vector_field, self.noise, batch, self.hazard)
+
     def select(self, models: Sequence[int] | Int[np.ndarray, " chosen"]) -> Self:
         """These models, which may repeat."""
         index = torch.tensor(models, device=self.mask.device)
-        return replace(self, weights={name: each[index] for name, each in self.weights.items()}, mask=self.mask[index])
+        weights = {name: each[index] for name, each in self.weights.items()}
+        return replace(self, weights=weights, mask=self.mask[index], hazard_mask=self.hazard_mask[index])
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        weights = {name: torch.cat([each.weights[name] for each in parts]) for name in parts[0].weights}
+        mask, hazard_mask = torch.cat([each.mask for each in parts]), torch.cat([each.hazard_mask for each in parts])
+        return replace(parts[0], weights=weights, mask=mask, hazard_mask=hazard_mask)
 
     def with_gains(self, gains: Float[Tensor, "model state input"]) -> Self:
         """With all the weights by which a state reads an input multiplied by that gain."""
@@ -99,4 +122,4 @@ class NeuralODE:
         """The negative log likelihood of each history, or the encoder's `encoder_loss`."""
         if self.estimator == "encoder":
             return encoder_loss(self.weights, self.vector_field, self.noise, batch, generator, likelihood)
-        return marginal_nll(kalman_filter(self.vector_field, self.noise, batch), self.noise, batch)
+        return marginal_nll(self.filter(batch), self.noise, batch)

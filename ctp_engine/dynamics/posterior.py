@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ctp_engine.dynamics.batches import Batch
 from ctp_engine.dynamics.encoder import decode, encode, exogenous_at_knots, initial_state
-from ctp_engine.dynamics.kalman import FilterStep, kalman_filter, rts_smoother
+from ctp_engine.dynamics.kalman import FilterStep, rts_smoother
 from ctp_engine.dynamics.neural_ode import NeuralODE
 
 
@@ -41,7 +41,7 @@ def _filter_draws(
 ) -> PosteriorDraws:
     steps: list[FilterStep] = []
     index, residual = model.space.state_index, torch.zeros_like(batch.lower[0])
-    for knot, step in enumerate(kalman_filter(model.vector_field, model.noise, batch)):
+    for knot, step in enumerate(model.filter(batch)):
         steps = [*steps, step] if with_past else [step]
         residual = _latest_residual(model, batch, knot, step.updated.mean[..., index.states], step.exogenous, residual)
     states = [

@@ -12,11 +12,13 @@ from jaxtyping import Bool, Float, Int, Shaped
 from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.cohort.column import Column
 from ctp_engine.cohort.encoding import ColumnEncoding
+from ctp_engine.cohort.endings import CENSORED
 from ctp_engine.cohort.scales import Scale
 from ctp_engine.cohort.schema import Schema
 from ctp_engine.dynamics.indices import InputIndex, StateIndex
 
 OPEN_END = 50.0  # stands for an infinite end of an interval, in standard deviations
+_EVENTS_PER_PIECE, _MAX_PIECES = 15, 6  # of a baseline hazard
 _LARGEST_INPUT = 8.0  # a static column or a dose is clipped at so many standard deviations
 
 
@@ -46,6 +48,27 @@ class TimeScale:
 
 
 @dataclass(frozen=True)
+class Baseline:
+    """What the baseline hazards are measured against."""
+
+    log_rates: list[float]  # of each event in the whole cohort, per unit of model time
+    knots: list[float]  # of the time as an input, between which a log baseline hazard is straight
+    counts: list[int]  # of each event
+
+    @classmethod
+    def fit(cls, cohort: Cohort, time_scale: TimeScale) -> Self | None:
+        """The knots divide the events about evenly, and are rounded so that none is a patient's own time."""
+        if (endings := cohort.endings) is None:
+            return None
+        counts = np.bincount(endings.event + 1, minlength=len(endings.events) + 1)[1:]
+        at_risk = (endings.time - cohort.first_times).sum() / time_scale.unit
+        times = np.append(endings.time[endings.event != CENSORED], [time_scale.first, time_scale.last])
+        pieces = min(max(int(counts.sum()) // _EVENTS_PER_PIECE, 1), _MAX_PIECES)
+        knots = np.unique(time_scale.as_input(np.quantile(times, np.linspace(0, 1, pieces + 1))).round(1))
+        return cls(np.log((counts + 0.5) / at_risk).tolist(), knots.tolist(), counts.tolist())
+
+
+@dataclass(frozen=True)
 class StateSpace:
     """The variables of a model. `indices.py` has their order within the state and the input."""
 
@@ -54,6 +77,7 @@ class StateSpace:
     thresholds: dict[str, list[float]]
     """For each ordinal feature (yes/no or a grade): the states at which one level gives way to the next."""
     n_hidden: int
+    baseline: Baseline | None = None  # if there are events
 
     @classmethod
     def fit(cls, cohort: Cohort, schema: Schema, n_hidden: int = 1) -> Self:
@@ -66,7 +90,10 @@ class StateSpace:
                 measured, grades = values[~np.isnan(values)], np.array(column.level_values)
                 below = (measured[:, None] <= grades[:-1]).sum(0) + np.arange(1, len(grades))
                 thresholds[name] = [NormalDist().inv_cdf(share) for share in below / (len(measured) + len(grades))]
-        return cls(ColumnEncoding.fit(cohort, schema), TimeScale.fit(cohort), thresholds, n_hidden)
+        time_scale = TimeScale.fit(cohort)
+        return cls(
+            ColumnEncoding.fit(cohort, schema), time_scale, thresholds, n_hidden, Baseline.fit(cohort, time_scale)
+        )
 
     @property
     def schema(self) -> Schema:
@@ -82,8 +109,12 @@ class StateSpace:
 
     @cached_property
     def nodes(self) -> tuple[str, ...]:
-        """The nodes of the causal graph."""
+        """The nodes of the causal graph that can be causes."""
         return self.schema.nodes
+
+    @cached_property
+    def events(self) -> tuple[str, ...]:
+        return tuple(self.schema.events)
 
     @cached_property
     def state_index(self) -> StateIndex:
@@ -103,15 +134,19 @@ class StateSpace:
 
     def input_mask(self, graph: Bool[np.ndarray, "effect cause"], reads_time: bool) -> Bool[np.ndarray, "state input"]:
         """Eq. 4's mask for a graph over the nodes. Every state also reads itself."""
-        with_time = np.hstack([graph, np.full((len(graph), 1), reads_time)])
-        mask = with_time[self.node_of_input[self.input_index.states]][:, self.node_of_input]
+        mask = self.by_input(graph, reads_time)[self.node_of_input[self.input_index.states]]
         return mask | np.eye(*mask.shape, dtype=np.bool_)
+
+    def by_input(self, graph: Bool[np.ndarray, "effect cause"], reads_time: bool) -> Bool[np.ndarray, "effect input"]:
+        return np.hstack([graph, np.full((len(graph), 1), reads_time)])[:, self.node_of_input]
 
     def by_edge(self, values: Shaped[np.ndarray, "*batch state input"]) -> Float[np.ndarray, "*batch effect cause"]:
         """Summed over the inputs of each node, with the features as the effects. Self-loops and time are left out."""
-        of_node = self.node_of_input[:, None] == np.arange(len(self.nodes))
-        sums = values[..., self.state_index.features, :].astype(float) @ of_node
+        sums = self.by_node(values[..., self.state_index.features, :])
         return sums * (1 - np.eye(*sums.shape[-2:]))
+
+    def by_node(self, values: Shaped[np.ndarray, "*batch input"]) -> Float[np.ndarray, "*batch cause"]:
+        return values.astype(float) @ (self.node_of_input[:, None] == np.arange(len(self.nodes)))
 
     def edge_strength(
         self, strength: Float[np.ndarray, "*batch state input"]
@@ -170,6 +205,7 @@ class StateSpace:
             "time_scale": asdict(self.time_scale),
             "thresholds": self.thresholds,
             "n_hidden": self.n_hidden,
+            "baseline": self.baseline and asdict(self.baseline),
         }
 
     @classmethod
@@ -179,4 +215,5 @@ class StateSpace:
             TimeScale(**stored["time_scale"]),
             stored["thresholds"],
             stored["n_hidden"],
+            Baseline(**stored["baseline"]) if stored.get("baseline") else None,
         )

@@ -141,6 +141,11 @@ class VectorField:
             output = torch.where(self.is_binary, half_logit.tanh(), output)
         return torch.cat([output, exogenous], dim=-1)
 
+    def input_slope(self, inputs: Float[Tensor, "model batch input"]) -> Float[Tensor, "model batch state"]:
+        """The derivative of each state's input in that state."""
+        own = inputs[..., self.index.states]
+        return torch.ones_like(own) if self.is_binary is None else torch.where(self.is_binary, 1 - own**2, 1.0)
+
     def networks(self, inputs: Float[Tensor, "model batch input"]) -> Float[Tensor, "model batch state"]:
         """The networks' outputs, before decay and random effects."""
         return self._forward(inputs)[0]
@@ -158,8 +163,7 @@ class VectorField:
             self._state_jacobian_factors = self._jacobian_factors(self.index.states)
         jacobian = self._jacobian(self._state_jacobian_factors, activations)
         if self.is_binary is not None:
-            tanh_slope = torch.where(self.is_binary, 1 - inputs[..., self.index.states] ** 2, 1.0)
-            jacobian = jacobian * tanh_slope[..., None, :]
+            jacobian = jacobian * self.input_slope(inputs)[..., None, :]
         jacobian = (jacobian - torch.diag_embed(self.decay)) * random_effects.rate[..., None]
         return self._derivative(outputs, state, random_effects), jacobian
 

@@ -3,6 +3,9 @@
 The likelihood discounts outliers and works on a transformed scale, and follow-up often ends in a decline. So the plain
 solution of the ODE is not quite the best forecast of a later measurement. Three coefficients per feature mend that.
 They move the untreated course, and the treated one moves with it.
+
+The same three mend each event's log hazard. The likelihood learns it largely from the last values before an event,
+which overstates what an earlier visit foretells. A treatment's hazard ratio stays as it is.
 """
 
 import torch
@@ -23,3 +26,13 @@ def bias_regressors(
     """
     phase_in = -torch.expm1(-2 * elapsed).expand_as(forecast)
     return torch.stack([phase_in, phase_in * forecast.clamp(-3, 3), (at_last_visit - forecast).clamp(-3, 3)], dim=-1)
+
+
+def hazard_regressors(
+    log_hazard: Float[Tensor, "member patient step event"],
+    log_rates: Float[Tensor, " event"],
+    elapsed: Float[Tensor, "... step 1"],
+) -> Float[Tensor, "patient step event regressor"]:
+    """The same for untreated log hazards, measured from the cohort's crude `log_rates`."""
+    mean = log_hazard.mean(0) - log_rates
+    return bias_regressors(mean[:, :1], mean, elapsed)

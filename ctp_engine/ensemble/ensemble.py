@@ -27,6 +27,7 @@ class Ensemble:
     interval_quantiles: Float[Tensor, "2 feature"]  # how many predictive sds `low` and `high` lie from the mean
     bias_coefficients: Float[Tensor, "feature regressor"]  # see `bias_regressors`
     horizon: float  # the longest time after a first visit that the cohort covers
+    hazard_coefficients: Float[Tensor, "event regressor"]  # see `hazard_regressors`
     is_migrated: bool = False  # from format 1
 
     @property
@@ -40,8 +41,9 @@ class Ensemble:
     @cached_property
     def state_estimators(self) -> NeuralODE:
         """The members in double precision, in which a long history's covariance stays positive definite."""
+        members = self.members
         return NeuralODE.of(
-            self.space, self.members.weights, self.members.mask.double(), self.members.has_random_effects
+            self.space, members.weights, members.mask.double(), members.has_random_effects, members.hazard_mask
         )
 
     @cached_property
@@ -50,7 +52,8 @@ class Ensemble:
 
     @cached_property
     def graphs(self) -> MemberGraphs:
-        return MemberGraphs.of(self.space.by_edge(self.members.mask.cpu().numpy()) > 0)
+        mask, hazard_mask = self.members.mask.cpu().numpy(), self.members.hazard_mask.cpu().numpy()
+        return MemberGraphs.of(self.space.by_edge(mask) > 0, self.space.by_node(hazard_mask) > 0)
 
     def time_out_of_support(
         self, times: Float[np.ndarray, "*batch"], first_visit: Float[np.ndarray, "*#batch"]

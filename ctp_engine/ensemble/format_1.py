@@ -76,6 +76,7 @@ def from_format_1(
         tensors["shared.ranges"],
         tensors["shared.correction"][features],
         card["cohort"]["horizon"],
+        tensors["shared.correction"][:0],
         is_migrated=True,
     )
     contents, migrated = ensemble_contents(ensemble)

@@ -26,10 +26,12 @@ def ensemble_contents(ensemble: Ensemble) -> tuple[dict[str, Any], dict[str, Ten
     }
     tensors = {
         "mask": ensemble.members.mask.bool(),
+        "hazard_mask": ensemble.members.hazard_mask.bool(),
         "draws": ensemble.draws.values,
         "plausible_range": ensemble.plausible_range,
         "interval_quantiles": ensemble.interval_quantiles,
         "bias_coefficients": ensemble.bias_coefficients,
+        "hazard_coefficients": ensemble.hazard_coefficients,
         **{f"support.{name}": tensor for name, tensor in vars(ensemble.support).items()},
     }
     for name, weight in ensemble.members.weights.items():
@@ -47,7 +49,9 @@ def restore_ensemble(description: Mapping[str, Any], tensors: Mapping[str, Tenso
     weights = {name: weight[tensors[f"rows.{name}"]] for name, weight in group("weights.").items()}
     space = StateSpace.from_json(description["space"])
     return Ensemble(
-        NeuralODE.of(space, weights, tensors["mask"].float(), description["has_random_effects"]),
+        NeuralODE.of(
+            space, weights, tensors["mask"].float(), description["has_random_effects"], tensors.get("hazard_mask")
+        ),
         MemberDraws(tensors["draws"]),
         Support(**group("support.")),
         Evidence(**description["evidence"]),
@@ -55,5 +59,6 @@ def restore_ensemble(description: Mapping[str, Any], tensors: Mapping[str, Tenso
         tensors["interval_quantiles"],
         tensors["bias_coefficients"],
         description["horizon"],
+        tensors.get("hazard_coefficients", tensors["bias_coefficients"][:0]),
         description["is_migrated"],
     )

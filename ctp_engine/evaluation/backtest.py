@@ -13,8 +13,8 @@ from ctp_engine.dynamics.histories import Histories
 from ctp_engine.ensemble.bias_correction import N_BIAS_REGRESSORS, bias_regressors
 from ctp_engine.ensemble.ensemble import Ensemble
 from ctp_engine.questions.chunks import split_into_chunks
-from ctp_engine.questions.forecast import forecast
 from ctp_engine.questions.plan import InterventionPlan
+from ctp_engine.questions.risks import forecast_risks
 from ctp_engine.questions.summaries import predictive_moments
 from ctp_engine.questions.times import QueryTimes
 
@@ -40,6 +40,7 @@ class Backtest:
     regressors: Float[np.ndarray, "row feature regressor"]  # see `bias_regressors`
 
     @classmethod
+    @torch.inference_mode()
     def of(
         cls,
         ensemble: Ensemble,
@@ -59,10 +60,15 @@ class Backtest:
         members = np.ones((ensemble.members.n_models, count), dtype=np.bool_) if members is None else members
         results = np.empty((len(query.times), len(space.features), 4 + N_BIAS_REGRESSORS))
         for chunk in split_into_chunks(ensemble, shown, query, InterventionPlan.empty(count)):
-            states = forecast(ensemble, chunk.histories, chunk.times, chunk.plan)[0].states[:, 0]
+            forecast = chunk.solve(ensemble)
+            states = forecast.untreated(chunk.times).states[:, 0]
             own = torch.tensor(members[:, chunk.patients], device=device)[..., None, None]
+            weights = own / own.sum(0)
+            if space.events:  # only survivors are measured, and they are the healthier ones
+                survival = forecast_risks(forecast, chunk.origin, chunk.times)[0].event_free[:, 0, ..., None] + 1e-9
+                weights = weights + (survival / survival.sum(0) - 1 / len(survival)).float()
             state, mean, raised = (
-                (each * own).sum(0) / own.sum(0)
+                (each * weights).sum(0)
                 for each in (states, *map(ensemble.readout.expected_values, (states, states + _STATE_STEP)))
             )
             elapsed = torch.tensor((chunk.times - chunk.times[:, :1]) / space.time_scale.unit).to(state)[..., None]

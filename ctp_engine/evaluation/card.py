@@ -61,12 +61,38 @@ class CalibrationPoint(TypedDict):
     observed: float
 
 
+class RiskGroup(TypedDict):
+    """Some patients' mean predicted risk, and their Aalen-Johansen (for one event, Kaplan-Meier) estimate."""
+
+    expected: float
+    observed: float
+
+
+class RiskFigures(RiskGroup):
+    """Of one event's risk within `horizon` after a landmark, weighted for censoring."""
+
+    horizon: float
+    cases: int
+    auc: float
+    auc_interval: list[float]  # 95%
+    brier: float
+    kaplan_meier_brier: float  # that of giving everyone the `observed` risk
+    calibration: list[RiskGroup]  # by rising risk
+
+
+class EventValidation(TypedDict):
+    cases: int
+    verdict: str
+    horizons: list[RiskFigures]  # those with enough cases
+
+
 class ForecastValidation(Validation):
     patients: int
     rmse_vs_last_value: float
     coverage: float
     features: dict[str, FeatureValidation]
     calibration: list[CalibrationPoint]
+    events: NotRequired[dict[str, EventValidation]]
 
 
 class FollowUpSummary(CohortSummary):

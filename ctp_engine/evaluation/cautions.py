@@ -23,6 +23,9 @@ def method_limitations(card: Card) -> tuple[str, ...]:
         *(simulated if card["source"].get("simulated") else ()),
         "The links were learned by observing patients, not by experiment. A cause that was never recorded can "
         "create a link or hide one.",
-        "Death and dropout are not modelled: a course is that of a patient who lives and stays in follow-up.",
+        "A marker's course is the one that it would take if no event came first. Leaving the study for another "
+        "reason is taken to say nothing about a patient beyond what their visits showed."
+        if "events" in card["validation"]
+        else "Death and dropout are not modelled: a course is that of a patient who lives and stays in follow-up.",
         "Answers hold only for patients like those in the cohort, and for values that the cohort showed.",
     )

@@ -1,9 +1,9 @@
-"""Measures of forecast error, for both kinds of model."""
+"""Measures of forecasts and risks, for both kinds of model."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from ctp_engine.evaluation.card import Errors, Validation
 
@@ -24,14 +24,28 @@ def forecast_errors(truth: Float[np.ndarray, " n"], forecast: Guess, last_value:
     }
 
 
-def auc(truth: Float[np.ndarray, " n"], score: Float[np.ndarray, " n"]) -> float | None:
-    """The area under the ROC curve, as the Mann-Whitney statistic. None unless `truth` has both 0 and 1."""
-    from scipy.stats import mannwhitneyu  # slow to import, and no question needs it
+def auc(
+    truth: Float[np.ndarray, " n"], score: Float[np.ndarray, " n"], weight: Float[np.ndarray, " n"] | float = 1.0
+) -> float | None:
+    """The area under the ROC curve: how often a 1 outscores a 0, with ties as half. None unless both have weight."""
+    rank = np.unique(score, return_inverse=True)[1]
+    yes, no = np.bincount(rank, weight * (truth == 1)), np.bincount(rank, weight * (truth == 0))
+    return float(yes @ (no.cumsum() - no / 2) / (yes.sum() * no.sum())) if yes.any() and no.any() else None
 
-    yes, no = score[truth == 1], score[truth == 0]
-    if not len(yes) or not len(no):
-        return None
-    return float(mannwhitneyu(yes, no, method="asymptotic").statistic / (len(yes) * len(no)))
+
+def censoring_weights(
+    time: Float[np.ndarray, " n"], is_censored: Bool[np.ndarray, " n"], horizon: float
+) -> Float[np.ndarray, " n"]:
+    """Inverse probability of censoring weights, by Kaplan-Meier: 0 for a patient whose fate at `horizon` is unknown.
+
+    With them, a mean of "had this event by then" is the Aalen-Johansen estimate of its cumulative incidence.
+    """
+    from scipy.stats import CensoredData, ecdf  # slow to import, and no question needs it
+
+    just_before = np.nextafter(time, -np.inf)  # of two that end at one time, the event comes first
+    followed = ecdf(CensoredData(uncensored=time[is_censored], right=just_before[~is_censored])).sf
+    chance = followed.evaluate(np.minimum(just_before, horizon))
+    return np.where(is_censored & (time <= horizon), 0.0, 1 / chance.clip(min=1e-12))
 
 
 @dataclass(frozen=True)

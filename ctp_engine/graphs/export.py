@@ -11,7 +11,7 @@ from ctp_engine.errors import InputError
 from ctp_engine.tables.export import to_csv
 
 EDGE_COLUMNS = ("support", "strength", "sign", "origin")
-_SHAPES = {"static": "shape=box", "treatment": "shape=hexagon", "hidden": "style=dashed"}
+_SHAPES = {"static": "shape=box", "treatment": "shape=hexagon", "hidden": "style=dashed", "event": "shape=octagon"}
 
 
 def edge_table(graph: nx.DiGraph) -> pd.DataFrame:

@@ -31,7 +31,7 @@ FOLDS = 8  # each start leaves one out
 class FitContext:
     cohort: Cohort
     space: StateSpace
-    histories: Histories
+    histories: Histories  # up to the last visits
     fold: Int[np.ndarray, " patient"]
     arguments: FitArguments
     knowledge: Knowledge
@@ -51,12 +51,15 @@ class FitContext:
         report: Progress,
     ) -> Self:
         """Check the cohort and the knowledge, encode the visits, and give each start its patients."""
+        cohort = cohort.while_at_risk()
         require_enough(cohort)
+        if cohort.endings and settings.state == "encoder":
+            raise InputError("Events need the filter to read the states. Leave out `status`, or use state='filter'.")
         space = StateSpace.fit(cohort, Schema.infer(cohort), settings.hidden)
         known = Knowledge.of(cohort.knowledge if knowledge is None else knowledge)
         constraints, progress = known.constraints(space.schema, feedback), StageProgress(report)
         histories, rng = Histories.of(cohort, space), np.random.default_rng(arguments.seed)
-        fold, dataset = _draw_folds(cohort, space, rng), Dataset.of(histories, device)
+        fold, dataset = _draw_folds(cohort, space, rng), Dataset.of(Histories.of(cohort, space, cohort.endings), device)
         starts = range(min(settings.voters, arguments.members))
         resamples = [dataset.windows_of(np.flatnonzero(fold != start % FOLDS)) for start in starts]
         trainer = Trainer(
@@ -71,6 +74,11 @@ class FitContext:
     @property
     def dataset(self) -> Dataset:
         return self.training.trainer.dataset
+
+    @cached_property
+    def visited(self) -> Dataset:
+        """Without the time from the last visits to the ends, in which nobody saw the patients' states."""
+        return Dataset.of(self.histories, self.device) if self.space.events else self.dataset
 
     @property
     def device(self) -> torch.device:
@@ -93,7 +101,7 @@ class FitContext:
         return float(np.quantile(follow_up[follow_up > 0], 0.98))
 
     def input_effects(self, models: NeuralODE, patients: int = 48) -> InputEffects:
-        inputs = inputs_at_visits(models, self.dataset, math.ceil(patients * self.dataset.batch_factor))
+        inputs = inputs_at_visits(models, self.visited, math.ceil(patients * self.dataset.batch_factor))
         return InputEffects.of(models, inputs, self.horizon / self.space.time_scale.unit)
 
     def steps(self, default: int) -> int:

@@ -8,7 +8,6 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from ctp_engine.dynamics.kalman import kalman_filter
 from ctp_engine.dynamics.neural_ode import NeuralODE
 from ctp_engine.dynamics.posterior import posterior_draws
 from ctp_engine.learning.dataset import Dataset
@@ -21,7 +20,7 @@ def states_at_visits(
     """The estimated augmented states, and the exogenous inputs, at the knots of so many patients."""
     batch = dataset.evenly_spaced(patients, model.n_models)
     if model.estimator == "filter":
-        knots = [(step.updated.mean, step.exogenous) for step in kalman_filter(model.vector_field, model.noise, batch)]
+        knots = [(step.updated.mean, step.exogenous) for step in model.filter(batch)]
     else:
         at_mean = posterior_draws(
             model, batch, model.mask.new_zeros(model.n_models, model.space.state_index.n_augmented)

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from jaxtyping import Float, Int
 
-from ctp_engine.dynamics.kalman import kalman_filter
 from ctp_engine.dynamics.neural_ode import NeuralODE
 from ctp_engine.learning.dataset import Dataset
 
@@ -45,7 +44,7 @@ def likelihood_scores(
         copies = model.select([0] * len(chunk))
         leaves = [each.requires_grad_() for each in (copies.mask, *(copies.weights[name] for name in names))]
         batch = next(dataset.loader.batches(chunk[None, :, None]))
-        nll = torch.stack([step.nll for step in kalman_filter(copies.vector_field, copies.noise, batch)])
+        nll = torch.stack([step.nll for step in copies.filter(batch)])
         for repeat in range(1 + repeats):
             signs = (
                 torch.empty_like(nll).bernoulli_(0.5, generator=generator) * 2 - 1 if repeat else torch.ones_like(nll)

@@ -58,8 +58,8 @@ def fit(
         "settings": cast(ModelOptions, options),
         "knowledge": context.knowledge.to_json(),
         "cohort": {
-            **cohort_summary(cohort),
-            "follow_up": float(np.median(cohort.follow_up)),
+            **cohort_summary(context.cohort),
+            "follow_up": float(np.median(context.cohort.follow_up)),
             "horizon": ensemble.horizon,
         },
         "limits": {column.name: column.to_json()["limits"] for column in context.space.feature_columns},

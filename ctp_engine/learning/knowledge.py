@@ -34,6 +34,7 @@ class EdgeConstraints:
     required: Edges
     fixed: Edges  # required, or from a treatment: never pruned
     feedback: bool  # whether cycles are allowed
+    events: "EdgeConstraints | None" = None  # the same, with the events as the effects
 
     def completed(self, wanted: Edges, priority: Float[np.ndarray, "effect cause"]) -> Edges:
         """The fixed edges, and then the wanted ones by falling priority, without any that closes a forbidden cycle."""
@@ -87,7 +88,9 @@ class Knowledge:
 
     def constraints(self, schema: Schema, feedback: bool = False) -> EdgeConstraints:
         """What this knowledge leaves open among a schema's columns. A contradiction is refused."""
-        nodes, index = schema.nodes, StateIndex(len(schema.features), n_hidden=1)
+        # While the knowledge is checked, every node and every event has a row and a column.
+        nodes, index = (*schema.nodes, *schema.events), StateIndex(len(schema.features), n_hidden=1)
+        is_event, has_causes = np.isin(nodes, list(schema.events)), np.isin(nodes, schema.outcomes)
         positions = {fold(name): position for position, name in enumerate(nodes)}
 
         def position(name: str) -> int:
@@ -101,19 +104,19 @@ class Knowledge:
                 if tier[position(name)] < rank:
                     raise InputError(f"'{name}' is in two tiers. Keep it in one.")
                 tier[position(name)] = rank
-        backwards = tier[None] > tier[index.states, None]
-        allowed = ~np.eye(index.n_states, len(nodes), dtype=bool) & ~backwards
-        allowed[index.hidden] = False
-        for cause, effect in [(position(cause), position(effect)) for cause, effect in self.forbidden]:
-            if effect < index.n_features:
-                allowed[effect, cause] = False
+        backwards = tier[None] > tier[:, None]
+        allowed = ~np.eye(len(nodes), dtype=bool) & ~backwards & has_causes[:, None] & ~is_event
+        for names in self.forbidden:
+            allowed[position(names[1]), position(names[0])] = False
 
         required = np.zeros_like(allowed)
         for names in self.required:
             cause, effect = map(position, names)
             edge = f"The required edge '{names[0]}' -> '{names[1]}'"
-            if effect >= index.n_features:
-                raise InputError(f"{edge} is impossible: only features have causes. Remove it.")
+            if not has_causes[effect]:
+                raise InputError(f"{edge} is impossible: only features and events have causes. Remove it.")
+            if is_event[cause]:
+                raise InputError(f"{edge} is impossible: an event ends the follow-up, so it causes nothing. Remove it.")
             if cause == effect:
                 raise InputError(f"{edge} is not needed: every feature depends on its own past. Remove it.")
             if not allowed[effect, cause]:
@@ -126,7 +129,12 @@ class Knowledge:
             raise InputError(
                 f"The required edges form a loop: {' -> '.join([*cycle, cycle[0]])}. Remove one, or allow feedback."
             )
-        return EdgeConstraints(allowed, required, required | (allowed & np.isin(nodes, schema.treatments)), feedback)
+        fixed = required | (allowed & np.isin(nodes, schema.treatments))
+        of_states, of_events = (
+            [edges[rows][:, ~is_event] for edges in (allowed, required, fixed)] for rows in (index.states, is_event)
+        )
+        events = EdgeConstraints(of_events[0], of_events[1], of_events[2], feedback=True) if schema.events else None
+        return EdgeConstraints(of_states[0], of_states[1], of_states[2], feedback, events)
 
 
 KnowledgeSource = Knowledge | Mapping[str, Any] | str | os.PathLike[str]

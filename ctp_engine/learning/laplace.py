@@ -17,19 +17,18 @@ from jaxtyping import Bool, Float, Int
 from ctp_engine.dynamics.neural_ode import NeuralODE
 from ctp_engine.learning.edges import InputEffects
 from ctp_engine.learning.fisher import Scores, likelihood_scores
-from ctp_engine.learning.graph_sampler import Candidates, GraphSampler, InclusionPrior
+from ctp_engine.learning.graph_sampler import Candidates, InclusionPrior
 from ctp_engine.learning.objective import prior_precisions
+from ctp_engine.learning.spike_and_slab import EDGE_PRIOR, SpikeAndSlab
 from ctp_engine.learning.starts import StartTraining
 
 _DRAWN = ("intercept", "decay", "feedthrough", "output_weight")
 _INTEGRATED = ("process_noise", "process_loading", "measurement_noise", "measurement_loading", "initial_sd")
 _SLAB_SD = 0.5  # of an edge's strength
-# Beta distributions of the share of the candidates that are real: among the columns, and from hidden causes.
-_EDGE_PRIOR, _HIDDEN_PRIOR = (1.5, 8.5), (1.0, 1.0)
+_HIDDEN_PRIOR = (1.0, 1.0)  # the beta distribution of the share of a hidden cause's links that are real
 _MAX_CANDIDATES = 800
 _MAX_WINDOWS = 2_000
 _SAMPLES = 1_200
-_BURN_IN = 3  # draws
 
 
 @dataclass(frozen=True)
@@ -65,47 +64,33 @@ def posterior_members(
     coordinates = coordinates.screened(scores)
     precision, shift = _gaussian_likelihood(scores, coordinates)
 
-    is_optional, prior_precision = coordinates.is_optional, coordinates.prior_sd**-2.0
-    optional, certain = np.flatnonzero(is_optional), np.flatnonzero(~is_optional)
-    regression = np.linalg.solve(
-        precision[np.ix_(certain, certain)] + np.diag(prior_precision[certain]), precision[np.ix_(certain, optional)]
-    )
+    optional, n_features = coordinates.is_optional, space.state_index.n_features
     cause = coordinates.input[optional]
-    is_hidden = (cause >= hidden.start) & (cause < hidden.stop)
-    n_hidden = int((allowed & ~fixed)[:, hidden].sum())
-    n_features = space.state_index.n_features
-    sampler = GraphSampler(
-        precision[np.ix_(optional, optional)] - precision[np.ix_(optional, certain)] @ regression,
-        shift[optional] - regression.T @ shift[certain],
+    is_hidden, n_hidden = (cause >= hidden.start) & (cause < hidden.stop), int((allowed & ~fixed)[:, hidden].sum())
+    parents = [set(np.flatnonzero(row).tolist()) for row in constraints.fixed[:n_features, :n_features]]
+    draws = SpikeAndSlab(precision, shift, coordinates.prior_sd, optional).draws(
+        count,
         Candidates(coordinates.state[optional], cause, is_hidden.astype(np.int64), coordinates.prior_sd[optional]),
         [
-            InclusionPrior(*_EDGE_PRIOR, int((allowed & ~fixed).sum()) - n_hidden),
+            InclusionPrior(*EDGE_PRIOR, int((allowed & ~fixed).sum()) - n_hidden),
             InclusionPrior(*_HIDDEN_PRIOR, n_hidden),
         ],
-        None
-        if constraints.feedback
-        else [set(np.flatnonzero(row).tolist()) for row in constraints.fixed[:n_features, :n_features]],
+        None if constraints.feedback else parents,
+        coordinates.value[optional] != 0,
         rng,
     )
-    sampler.include(np.flatnonzero(coordinates.value[optional]).tolist())
-    graphs = [sampler.draw() for _ in range(_BURN_IN + count)][_BURN_IN:]
 
     values, evidence = np.zeros((count, len(shift))), np.zeros((count, n_features, len(space.nodes)))
-    masks = np.tile(fixed, (count, 1, 1))
-    normal = rng.standard_normal((count, len(shift)))
-    normal[1::2] = -normal[: count - 1 : 2]  # antithetic pairs keep the members' mean at the posterior's
-    for member, included in enumerate(graphs):
-        active = np.concatenate([certain, optional[included]])
-        covariance = np.linalg.inv(precision[np.ix_(active, active)] + np.diag(prior_precision[active]))
-        mean = covariance @ shift[active]
-        values[member, active] = mean + np.linalg.cholesky(covariance) @ normal[member, active]
-        masks[member, coordinates.state[optional[included]], cause[included]] = True
-        nodes = np.where(coordinates.input[active] < 0, -1, space.node_of_input[coordinates.input[active]])
+    masks, nodes = (
+        np.tile(fixed, (count, 1, 1)),
+        np.where(coordinates.input < 0, -1, space.node_of_input[coordinates.input]),
+    )
+    for member, draw in enumerate(draws):
+        values[member, draw.active] = draw.values
+        included = draw.active[optional[draw.active]]
+        masks[member, coordinates.state[included], coordinates.input[included]] = True
         for effect, node in np.argwhere(constraints.fixed):
-            own = np.flatnonzero((coordinates.state[active] == effect) & (nodes == node))
-            evidence[member, effect, node] = _inclusion_probability(
-                mean[own], covariance[np.ix_(own, own)], prior_precision[active[own]]
-            )
+            evidence[member, effect, node] = draw.evidence((coordinates.state == effect) & (nodes == node))
     return PosteriorMembers(coordinates.applied(opened, names, values, masks), evidence)
 
 
@@ -216,13 +201,3 @@ def _gaussian_likelihood(
     ratios = by_patient[:, is_edge].var(0) * len(by_patient) / information.diagonal()[is_edge]
     design_effect = max(float(ratios.mean()), 1.0) if len(ratios) else 1.0
     return information / design_effect, (information @ coordinates.value - by_patient.sum(0)) / design_effect
-
-
-def _inclusion_probability(
-    mean: Float[np.ndarray, " n"], covariance: Float[np.ndarray, "n n"], prior_precision: Float[np.ndarray, " n"]
-) -> float:
-    """That coefficients with this posterior are not all 0, from the Savage-Dickey ratio and the edges' prior odds."""
-    log_bayes_factor = (
-        mean @ np.linalg.solve(covariance, mean) + np.linalg.slogdet(covariance * prior_precision)[1]
-    ) / 2
-    return float(1 + np.tanh((log_bayes_factor + np.log(_EDGE_PRIOR[0] / _EDGE_PRIOR[1])) / 2)) / 2

@@ -29,6 +29,9 @@ _PRIOR_SDS = {
     "measurement_loading": 0.5,
     "degrees_of_freedom": 0.7,
     "jump": 0.5,
+    "hazard_weight": 0.7,
+    "hazard_baseline": 0.3,
+    "hazard_intercept": 2.0,
     "lstm_weight": 0.3,
     "head_weight": 0.3,
 }

@@ -1,7 +1,6 @@
 """The stages of a fit, in their order. Each begins by naming itself and its share of the fit's time."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -22,11 +21,14 @@ from ctp_engine.evaluation.validation import validate_forecasts
 from ctp_engine.learning.calibration import Calibration, cross_fitted_forecasts
 from ctp_engine.learning.context import FitContext
 from ctp_engine.learning.edges import inputs_at_visits
+from ctp_engine.learning.hazards import with_posterior_hazards
 from ctp_engine.learning.laplace import posterior_members
 from ctp_engine.learning.members import diverse_members
+from ctp_engine.learning.recalibration import recalibrate_hazards
 from ctp_engine.learning.training import Budget
-from ctp_engine.learning.votes import count_votes
+from ctp_engine.learning.votes import count_event_votes, count_votes
 from ctp_engine.questions.plausible import cohort_range
+from ctp_engine.questions.relation import with_directions
 
 _MAX_CALIBRATION_PATIENTS = 600
 _AMPLE_PATIENTS = 250
@@ -50,9 +52,27 @@ def refit_on_graphs(context: FitContext, starts: NeuralODE) -> NeuralODE:
     return starts
 
 
-def draw_members(context: FitContext, starts: NeuralODE) -> tuple[NeuralODE, Float[np.ndarray, "member effect cause"]]:
+def draw_members(context: FitContext, starts: NeuralODE) -> tuple[NeuralODE, Float[np.ndarray, "member outcome cause"]]:
     """The members, and each one's evidence for the edges that all of them simulate."""
     context.progress.begin("Drawing the members", 0.1)
+    members, evidence = _draw_dynamics(context, starts)
+    if context.space.events:
+        own = [np.flatnonzero(context.start_of_member == start) for start in range(starts.n_models)]
+        parts, of_events = zip(
+            *(
+                with_posterior_hazards(members.select(own[start]), starts.select([start]), context.training, windows)
+                for start, windows in enumerate(context.training.resamples)
+            ),
+            strict=True,
+        )
+        members, evidence = NeuralODE.concatenate(parts), np.concatenate([evidence, np.concatenate(of_events)], axis=1)
+    _require_finite(*members.weights.values())
+    return members, evidence
+
+
+def _draw_dynamics(
+    context: FitContext, starts: NeuralODE
+) -> tuple[NeuralODE, Float[np.ndarray, "member effect cause"]]:
     training, settings, start_of_member = context.training, context.training.settings, context.start_of_member
     if settings.state == "encoder" or not settings.identify:
         resamples = [training.resamples[start] for start in start_of_member]
@@ -65,21 +85,19 @@ def draw_members(context: FitContext, starts: NeuralODE) -> tuple[NeuralODE, Flo
         start = starts.select([position])
         drawn.append(posterior_members(start, context.input_effects(start), int(count), training, windows))
         context.progress.advance(1 / starts.n_models)
-    weights = {name: torch.cat([each.members.weights[name] for each in drawn]) for name in starts.weights}
-    members = replace(starts, weights=weights, mask=torch.cat([each.members.mask for each in drawn]))
-    _require_finite(*weights.values())
-    return members, np.concatenate([each.evidence for each in drawn])
+    return NeuralODE.concatenate([each.members for each in drawn]), np.concatenate([each.evidence for each in drawn])
 
 
 def assemble(
-    context: FitContext, starts: NeuralODE, members: NeuralODE, evidence: Float[np.ndarray, "member effect cause"]
+    context: FitContext, starts: NeuralODE, members: NeuralODE, evidence: Float[np.ndarray, "member outcome cause"]
 ) -> tuple[Ensemble, pd.DataFrame]:
     """The uncalibrated ensemble with the consensus of its graphs and the cohort's support, and the table of votes."""
     context.progress.begin("Calibrating the ranges", 0.1)
     space, index, device = context.space, context.space.state_index, context.device
     effects = context.input_effects(members, patients=24)
-    votes = count_votes(members, effects, evidence, context.training.constraints)
-    inputs = inputs_at_visits(starts.select([0]), context.dataset, _MAX_CALIBRATION_PATIENTS)[0]
+    constraints = context.training.constraints
+    votes = count_votes(members, effects, evidence[:, index.features], constraints)
+    inputs = inputs_at_visits(starts.select([0]), context.visited, _MAX_CALIBRATION_PATIENTS)[0]
     _require_finite(inputs)
     ensemble = Ensemble(
         members,
@@ -90,8 +108,14 @@ def assemble(
         interval_quantiles=torch.ones(2, index.n_features, device=device),
         bias_coefficients=torch.zeros(index.n_features, N_BIAS_REGRESSORS, device=device),
         horizon=context.horizon,
+        hazard_coefficients=torch.zeros(len(space.events), N_BIAS_REGRESSORS, device=device),
     )
-    return ensemble, votes.table(ensemble)
+    tables = [votes.table(space)]
+    if constraints.events:
+        tables.append(
+            count_event_votes(members, inputs, evidence[:, index.n_features :], constraints.events).table(space)
+        )
+    return ensemble, with_directions(pd.concat(tables, ignore_index=True), ensemble)
 
 
 def calibrate(context: FitContext, ensemble: Ensemble) -> tuple[Ensemble, IntervalQuantiles, ForecastValidation]:
@@ -99,7 +123,8 @@ def calibrate(context: FitContext, ensemble: Ensemble) -> tuple[Ensemble, Interv
     is forecast by the members whose start left them out."""
     rng, space = context.training.trainer.rng, context.space
     patients = rng.permutation(np.flatnonzero(context.is_unseen.any(0) & (context.cohort.follow_up > 0)))
-    patients = patients[: math.ceil(_MAX_CALIBRATION_PATIENTS * context.dataset.batch_factor)]
+    most = math.ceil(_MAX_CALIBRATION_PATIENTS * context.dataset.batch_factor)
+    patients = patients[:most]
     histories, is_unseen = context.histories.select(patients), context.is_unseen[:, patients]
     backtests = []
     for share in (0.5, rng.uniform(0.0, 0.8, len(patients))):
@@ -108,8 +133,13 @@ def calibrate(context: FitContext, ensemble: Ensemble) -> tuple[Ensemble, Interv
     _require_finite(*(torch.tensor(backtest.mean) for backtest in backtests))
     calibration = Calibration.fit(backtests, space)
     validation = validate_forecasts(*cross_fitted_forecasts(backtests, space), space)
+    ensemble = calibration.applied(ensemble)
+    if space.events:
+        # Patients with a single visit count here: they are often those whose event came first.
+        patients = rng.permutation(np.flatnonzero(context.is_unseen.any(0)))[:most]
+        ensemble, validation["events"] = recalibrate_hazards(context, ensemble, patients)
     context.progress.finish()
-    return calibration.applied(ensemble), calibration.quantiles, validation
+    return ensemble, calibration.quantiles, validation
 
 
 def _require_finite(*tensors: Tensor) -> None:

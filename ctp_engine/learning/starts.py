@@ -30,7 +30,12 @@ class StartTraining:
         settings, device = self.settings, self.trainer.dataset.loader.device
         allowed = space.input_mask(self.constraints.allowed, settings.clock)
         mask = torch.tensor(allowed, dtype=torch.float32, device=device).repeat(len(self.resamples), 1, 1)
-        return NeuralODE.untrained(space, mask, settings.units, settings.state, settings.constants, generator)
+        hazard_mask = None
+        if events := self.constraints.events:
+            hazard_mask = torch.tensor(space.by_input(events.allowed, reads_time=True)).repeat(len(mask), 1, 1)
+        return NeuralODE.untrained(
+            space, mask, settings.units, settings.state, settings.constants, generator, hazard_mask
+        )
 
     def learn_sparse(self, starts: NeuralODE, budget: Budget) -> NeuralODE:
         """Algorithm 1. The sparsity penalty grows over the first half, so that an edge is judged only once it has had
@@ -64,7 +69,10 @@ class StartTraining:
             n_moved = (of_inputs[features, hidden] >= self.settings.threshold).sum(0)
             is_needed = n_moved >= min(2, len(space.features))
             masks[-1][features, hidden] &= is_needed | constraints.required[features, space.nodes.index(HIDDEN), None]
-        return replace(starts, mask=torch.tensor(np.array(masks)).to(starts.mask))
+        mask, hazard_mask = torch.tensor(np.array(masks)).to(starts.mask), starts.hazard_mask.clone()
+        if constraints.events and not constraints.events.required[:, space.nodes.index(HIDDEN)].any():
+            hazard_mask[..., hidden] *= mask[:, features, hidden].amax(1, keepdim=True)
+        return replace(starts, mask=mask, hazard_mask=hazard_mask)
 
     def refit(self, starts: NeuralODE, budget: Budget) -> NeuralODE:
         """On fixed graphs. Only the inputs that no cut has judged, time and treatments, keep their penalty."""

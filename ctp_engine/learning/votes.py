@@ -1,16 +1,18 @@
 """The members' votes on each edge, and their consensus graph."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
+from torch import Tensor
 
+from ctp_engine.cohort.schema import HIDDEN
 from ctp_engine.dynamics.neural_ode import NeuralODE
-from ctp_engine.ensemble.ensemble import Ensemble
+from ctp_engine.dynamics.state_space import StateSpace
 from ctp_engine.learning.edges import InputEffects
 from ctp_engine.learning.knowledge import EdgeConstraints, Edges
-from ctp_engine.questions.relation import edge_relation, with_directions
 
 _CONTESTED = 0.15  # the support from which the reverse of an edge is worth a note
 _MAX_NAMED = 3  # such edges in the note
@@ -20,31 +22,50 @@ _MAX_NAMED = 3  # such edges in the note
 class Votes:
     """Strengths and slopes are means over the members that have the edge."""
 
+    effects: tuple[str, ...]
     support: Float[np.ndarray, "effect cause"]
     strength: Float[np.ndarray, "effect cause"]
     slope: Float[np.ndarray, "effect cause"]
     consensus: Edges
     constraints: EdgeConstraints
 
-    def table(self, ensemble: Ensemble) -> pd.DataFrame:
-        """`Model.votes`. The sign of a kept edge is that of its `edge_relation`, which is what users are shown."""
-        nodes, allowed = np.array(ensemble.space.nodes, dtype=object), self.constraints.allowed
-        slope = self.slope.copy()
-        for effect, cause in np.argwhere(self.consensus):
-            curve = edge_relation(ensemble, nodes[cause], nodes[effect])["mean"].to_numpy()
-            slope[effect, cause] = curve[-1] - curve[0]
+    @classmethod
+    def count(
+        cls,
+        effects: tuple[str, ...],
+        has_edge: Bool[np.ndarray, "member effect cause"],
+        strength: Float[np.ndarray, "member effect cause"],
+        slope: Float[np.ndarray, "member effect cause"],
+        evidence: Float[np.ndarray, "member effect cause"],
+        constraints: EdgeConstraints,
+    ) -> Self:
+        """An edge's support is the share of the members that have it or, if all must, their mean `evidence` for it."""
+        voters = np.maximum(has_edge.sum(0), 1)
+        share, evidence, strength, slope = (
+            np.pad(each, ((0, len(effects) - len(each)), (0, 0)))  # the hidden node has no causes
+            for each in (has_edge.mean(0), evidence.mean(0), strength.sum(0) / voters, slope.sum(0) / voters)
+        )
+        consensus = constraints.completed(share > 0.5, share + 1e-3 * np.tanh(strength))
+        return cls(
+            effects, np.where(constraints.fixed, evidence.round(4), share), strength, slope, consensus, constraints
+        )
+
+    def table(self, space: StateSpace) -> pd.DataFrame:
+        """The rows of `Model.votes`, before `with_directions`."""
+        allowed, origins = self.constraints.allowed, [self.constraints.required, self.constraints.fixed]
         columns = {
             "support": self.support,
             "strength": self.strength.round(4),
-            "sign": np.where(slope < 0, -1, 1),
+            "sign": np.where(self.slope < 0, -1, 1),
             "kept": self.consensus,
-            "origin": np.select(
-                [self.constraints.required, self.constraints.fixed], ["required", "treatment"], "learned"
-            ),
+            "origin": np.select(origins, ["required", "treatment"], "learned"),
         }
         effect, cause = np.nonzero(allowed)
-        edges = {"cause": nodes[cause], "effect": nodes[effect]}
-        return with_directions(pd.DataFrame(edges | {name: each[allowed] for name, each in columns.items()}), ensemble)
+        edges = {
+            "cause": np.array(space.nodes, dtype=object)[cause],
+            "effect": np.array(self.effects, dtype=object)[effect],
+        }
+        return pd.DataFrame(edges | {name: each[allowed] for name, each in columns.items()})
 
 
 def count_votes(
@@ -53,21 +74,28 @@ def count_votes(
     evidence: Float[np.ndarray, "member effect cause"],
     constraints: EdgeConstraints,
 ) -> Votes:
-    """An edge's support is the share of the members that have it or, if all must, their mean `evidence` for it."""
+    """On the edges into the features."""
     space = members.space
-    has_edge = space.by_edge(members.mask.cpu().numpy()) > 0
-    voters = np.maximum(has_edge.sum(0), 1)
-    share, evidence, strength, slope = (
-        np.pad(each, ((0, 1), (0, 0)))  # the hidden node has no causes
-        for each in (
-            has_edge.mean(0),
-            evidence.mean(0),
-            space.edge_strength(effects.strength).sum(0) / voters,
-            space.by_edge(effects.mean).sum(0) / voters,
-        )
+    has_edge, strength = space.by_edge(members.mask.cpu().numpy()) > 0, space.edge_strength(effects.strength)
+    return Votes.count(
+        (*space.features, HIDDEN), has_edge, strength, space.by_edge(effects.mean), evidence, constraints
     )
-    consensus = constraints.completed(share > 0.5, share + 1e-3 * np.tanh(strength))
-    return Votes(np.where(constraints.fixed, evidence.round(4), share), strength, slope, consensus, constraints)
+
+
+def count_event_votes(
+    members: NeuralODE,
+    inputs: Float[Tensor, "point input"],
+    evidence: Float[np.ndarray, "member event cause"],
+    constraints: EdgeConstraints,
+) -> Votes:
+    """On the edges into the events. A strength is the log hazard ratio for one standard deviation of the cause."""
+    space, sd = members.space, inputs.std(0)
+    sd[space.state_index.hidden] = 1  # each member has hidden causes of its own, on this scale
+    has_edge, slopes = members.hazard_mask.cpu().numpy(), (members.weights["hazard_weight"] * sd).cpu().numpy()
+    strength = np.sqrt(space.by_node(slopes**2))
+    return Votes.count(
+        space.events, space.by_node(has_edge) > 0, strength, space.by_node(slopes), evidence, constraints
+    )
 
 
 def direction_notes(votes: pd.DataFrame, feedback: bool) -> list[str]:

@@ -18,7 +18,7 @@ from ctp_engine.plots.style import (
     spec,
     translucent,
 )
-from ctp_engine.plots.validation import calibration_chart, error_chart
+from ctp_engine.plots.validation import calibration_chart, error_chart, risk_calibration_chart
 
 __all__ = [
     "CONFIG",
@@ -38,6 +38,7 @@ __all__ = [
     "line",
     "overlap_chart",
     "plain_text",
+    "risk_calibration_chart",
     "spec",
     "translucent",
 ]

@@ -1,11 +1,11 @@
 """Charts of a model's validation."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ctp_engine.cohort.schema import Schema
-from ctp_engine.evaluation.card import ForecastValidation
-from ctp_engine.plots.style import CONTRAST, TREATED, UNTREATED, Spec, axis, line, plain_text, spec
+from ctp_engine.evaluation.card import ForecastValidation, RiskFigures
+from ctp_engine.plots.style import CONTRAST, SERIES, TREATED, UNTREATED, Spec, axis, line, plain_text, spec
 
 _MAX_FEATURES = 12
 
@@ -52,4 +52,26 @@ def calibration_chart(validation: ForecastValidation) -> Spec:
         290,
         xaxis=axis("Share that the range promises", tickformat=".0%", range=ends),
         yaxis=axis("Share that fell inside", tickformat=".0%", range=ends),
+    )
+
+
+def risk_calibration_chart(horizons: Sequence[RiskFigures], names: Sequence[str]) -> Spec:
+    """The observed risk against the predicted one, in groups of patients, with a line for each named horizon."""
+    lines = [
+        line(
+            [group["expected"] for group in figures["calibration"]],
+            [group["observed"] for group in figures["calibration"]],
+            colour,
+            plain_text(name),
+            "%{y:.0%} of %{x:.0%}",
+        )
+        | {"mode": "lines+markers", "marker": {"symbol": symbol, "size": 7}}
+        for symbol, (figures, name, colour) in enumerate(zip(horizons, names, (TREATED, *SERIES), strict=False))
+    ]
+    ends = [0, min(1.1 * max(value for each in lines for value in (*each["x"], *each["y"])), 1.02)]
+    return spec(
+        [line(ends, ends, UNTREATED, "Ideal", dash="5px,3px"), *lines],
+        290,
+        xaxis=axis("Predicted risk", tickformat=".0%", range=ends),
+        yaxis=axis("Observed (Kaplan-Meier)", tickformat=".0%", range=ends),
     )

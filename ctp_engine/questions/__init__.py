@@ -9,5 +9,6 @@ One what-if passes through these modules in turn:
       untreated       the posterior of the past, and the solution of the ODE from the last visit on
       treated         the deviation from that course under the interventions
       extrapolation   where either course leaves the cohort's support
+    risks           the events' cumulative incidence along those trajectories
     summaries       means, envelopes and prediction intervals over the members
 """

@@ -1,31 +1,42 @@
 """From a cohort and a question to answers: the one way that every forecast, effect and sweep takes."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from typing import Any, Literal, cast, get_args
 
 import numpy as np
+import torch
 from jaxtyping import Bool
 from torch import Tensor
 
 from ctp_engine.cohort.cohort import Cohort, require_cohort
 from ctp_engine.cohort.column import Column
+from ctp_engine.cohort.endings import Endings
 from ctp_engine.dynamics.histories import Histories
 from ctp_engine.dynamics.solver import Solver
 from ctp_engine.ensemble.ensemble import Ensemble
 from ctp_engine.ensemble.format_1 import MIGRATION_NOTE
 from ctp_engine.errors import InputError
-from ctp_engine.questions.answers import Answer, Sweep, findings
-from ctp_engine.questions.caveats import Caveat, patient_caveats, scenario_caveats, state_notes
+from ctp_engine.questions.answers import Answer, RiskAnswer, Sweep, findings
+from ctp_engine.questions.caveats import (
+    Caveat,
+    patient_caveats,
+    risk_caveats,
+    scenario_caveats,
+    state_notes,
+    survival_caveats,
+)
 from ctp_engine.questions.chunks import Chunk, split_into_chunks
-from ctp_engine.questions.forecast import Trajectories, forecast
+from ctp_engine.questions.forecast import Trajectories
 from ctp_engine.questions.plan import InterventionPlan, PerPatient, UntreatedValue
-from ctp_engine.questions.summaries import effect_columns, forecast_columns
-from ctp_engine.questions.times import QueryTimes
+from ctp_engine.questions.risks import Risks, forecast_risks
+from ctp_engine.questions.summaries import effect_columns, forecast_columns, risk_columns
+from ctp_engine.questions.times import QueryTimes, event_free_times
 
 AnswerKind = Literal["untreated", "treated", "effects"]
 
 
+@torch.inference_mode()
 def answer_question(
     ensemble: Ensemble,
     patients: object,
@@ -34,42 +45,48 @@ def answer_question(
     kinds: Collection[AnswerKind],
     curves: bool = False,
     solver: str = "rk4",
+    event_free_at: object = None,
 ) -> dict[AnswerKind, list[Answer]]:
     """The answers of each kind: one untreated, and a treated one and an effect per scenario. It checks the user's
-    arguments, which are those of `Model.sweep`."""
+    arguments, which are those of `Model.sweep` and `Model.risk`."""
     cohort, space = require_cohort(patients), ensemble.space
     if solver not in get_args(Solver):
         raise InputError(f"There is no solver {solver!r}. Use 'rk4' or 'dopri5'.")
-    query = QueryTimes.of(times, cohort, space.time_scale)
+    query, origin = (
+        QueryTimes.of(times, cohort, space.time_scale),
+        event_free_times(event_free_at, cohort, space.time_scale),
+    )
     plan = InterventionPlan.of(scenarios, cohort, space.schema, _untreated_value(ensemble, cohort))
+    histories = Histories.of(cohort, space, Endings.event_free(origin))
 
-    results = {kind: _Results(len(query.times)) for kind in kinds}
+    results = {kind: _Results(len(query.times), curves) for kind in kinds}
     is_discounted = np.zeros((len(cohort.patients), len(space.features)), dtype=np.bool_)
-    for chunk in split_into_chunks(ensemble, Histories.of(cohort, space), query, plan):
-        untreated, treated = forecast(ensemble, chunk.histories, chunk.times, chunk.plan, cast(Solver, solver))
-        is_discounted[chunk.patients] = untreated.is_discounted.cpu().numpy()
+    for chunk in split_into_chunks(ensemble, histories, query, plan, origin):
+        forecast = chunk.solve(ensemble, cast(Solver, solver))
+        is_discounted[chunk.patients] = forecast.is_discounted.cpu().numpy()
+        trajectories = forecast.at(chunk.times)
+        risks = forecast_risks(forecast, chunk.origin, chunk.times) if space.events else None
         for kind, result in results.items():
-            own = untreated if kind == "untreated" else treated
-            columns = effect_columns(untreated, treated) if kind == "effects" else forecast_columns(ensemble, own)
-            result.add(chunk, {name: each for name, each in columns.items() if curves or name != "curves"}, own)
+            result.add(ensemble, kind, chunk, trajectories, risks)
 
     ids = np.array(cohort.patients, dtype=object)[query.patient_index]
     of_patients = patient_caveats(ensemble, cohort, query, is_discounted)
     of_scenarios = [scenario_caveats(ensemble, query, plan, scenario) for scenario in range(len(scenarios))]
 
     def answer(result: _Results, scenario: int, caveats: list[Caveat]) -> Answer:
-        columns, out_of_support = result.of_scenario(scenario)
-        if "agreeing" in columns:
-            sd = np.array([column.sd for column in space.feature_columns])
-            columns["finding"] = findings(columns["min"], columns["max"], sd)
-        for caveat in caveats:
-            columns["supported"] = columns["supported"] & ~caveat.cells
-        notes = (
-            *(note for caveat in caveats for note in caveat.notes),
-            *state_notes(ensemble, out_of_support),
-            *[MIGRATION_NOTE] * ensemble.is_migrated,
-        )
-        return Answer(ids, query.times, space.features, notes=notes, **columns)
+        columns = result.features.of_scenario(scenario)
+        notes = (*state_notes(ensemble, result.out_of_support(scenario)), *[MIGRATION_NOTE] * ensemble.is_migrated)
+        if space.events:
+            of_risks = result.risks.of_scenario(scenario)
+            event_free, least = result.event_free.of_scenario(scenario).values()
+            own_notes = () if of_risks["supported"].all() else notes
+            of_risks = _finished(of_risks, space.schema.events.values(), risk_caveats(ensemble, caveats), own_notes)
+            risks = RiskAnswer(ids, query.times, space.events, **of_risks)
+            columns, caveats = (
+                columns | {"event_free": event_free[:, 0], "risks": risks},
+                caveats + survival_caveats(least),
+            )
+        return Answer(ids, query.times, space.features, **_finished(columns, space.feature_columns, caveats, notes))
 
     return {
         kind: [answer(result, 0, of_patients)]
@@ -86,28 +103,66 @@ def sweep_scenarios(
     return Sweep(answers["untreated"][0], tuple(answers["treated"]), tuple(answers["effects"]))
 
 
-class _Results:
-    """The columns of one kind of answer on the host, filled chunk by chunk. Their last axes are scenario, row and
-    feature."""
+class _Columns:
+    """Arrays on the host, filled chunk by chunk. Their last axes are scenario, row and outcome."""
 
-    def __init__(self, n_rows: int) -> None:
-        self._n_rows = n_rows
+    def __init__(self, n_rows: int, curves: bool) -> None:
+        self._n_rows, self._curves = n_rows, curves
         self._columns: dict[str, np.ndarray] = {}
+
+    def add(self, chunk: Chunk, columns: dict[str, Tensor]) -> None:
+        for name, column in columns.items():
+            if self._curves or name != "curves":
+                values = column.cpu().numpy()[..., chunk.is_asked, :]
+                if name not in self._columns:
+                    self._columns[name] = np.empty((*values.shape[:-2], self._n_rows, values.shape[-1]), values.dtype)
+                self._columns[name][..., chunk.rows, :] = values
+
+    def of_scenario(self, scenario: int) -> dict[str, Any]:
+        """Where no intervention acts, one scenario serves for all."""
+        return {name: each[..., min(scenario, each.shape[-3] - 1), :, :] for name, each in self._columns.items()}
+
+
+class _Results:
+    """One kind of answer."""
+
+    def __init__(self, n_rows: int, curves: bool) -> None:
+        self.features, self.risks, self.event_free = (_Columns(n_rows, curves) for _ in range(3))
         self._out_of_support: list[np.ndarray] = []
 
-    def add(self, chunk: Chunk, columns: dict[str, Tensor], trajectories: Trajectories) -> None:
-        for name, column in columns.items():
-            values = column.cpu().numpy()[..., chunk.is_asked, :]
-            if name not in self._columns:
-                self._columns[name] = np.empty((*values.shape[:-2], self._n_rows, values.shape[-1]), values.dtype)
-            self._columns[name][..., chunk.rows, :] = values
-        self._out_of_support.append(trajectories.out_of_support.flatten(1, 2).any(1).cpu().numpy())
+    def add(
+        self,
+        ensemble: Ensemble,
+        kind: AnswerKind,
+        chunk: Chunk,
+        trajectories: tuple[Trajectories, Trajectories],
+        risks: tuple[Risks, Risks] | None,
+    ) -> None:
+        """Each pair is untreated and treated."""
+        own, is_effect = int(kind != "untreated"), kind == "effects"
+        self.features.add(
+            chunk, effect_columns(*trajectories) if is_effect else forecast_columns(ensemble, trajectories[own])
+        )
+        self._out_of_support.append(trajectories[own].out_of_support.flatten(1, 2).any(1).cpu().numpy())
+        if risks:
+            self.risks.add(chunk, effect_columns(*risks) if is_effect else risk_columns(risks[own]))
+            untreated, chance = (each.event_free.mean(0)[..., None] for each in (risks[0], risks[own]))
+            self.event_free.add(chunk, {"own": chance, "least": chance.minimum(untreated) if is_effect else chance})
 
-    def of_scenario(self, scenario: int) -> tuple[dict[str, Any], Bool[np.ndarray, " feature"]]:
-        """Its columns, and the features that left the support for any patient."""
-        scenario = min(scenario, len(self._out_of_support[0]) - 1)  # without any intervention, one serves for all
-        columns = {name: values[..., scenario, :, :] for name, values in self._columns.items()}
-        return columns, np.any([chunk[scenario] for chunk in self._out_of_support], axis=0)
+    def out_of_support(self, scenario: int) -> Bool[np.ndarray, " feature"]:
+        """The features that left the support for any patient."""
+        return np.any([chunk[min(scenario, len(chunk) - 1)] for chunk in self._out_of_support], axis=0)
+
+
+def _finished(
+    columns: dict[str, Any], outcomes: Iterable[Column], caveats: list[Caveat], notes: tuple[str, ...]
+) -> dict[str, Any]:
+    """The fields of an `Answer`, with an effect's findings and with the caveats applied."""
+    if "agreeing" in columns:
+        columns["finding"] = findings(columns["min"], columns["max"], np.array([column.sd for column in outcomes]))
+    for caveat in caveats:
+        columns["supported"] = columns["supported"] & ~caveat.cells
+    return columns | {"notes": (*(note for caveat in caveats for note in caveat.notes), *notes)}
 
 
 def _untreated_value(ensemble: Ensemble, cohort: Cohort) -> UntreatedValue:

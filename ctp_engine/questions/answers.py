@@ -1,6 +1,7 @@
 """What a model answers, in the table's own units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,8 @@ def findings(
 class Answer:
     """A forecast or an effect. Rows are grouped by patient, with the times as they were asked for."""
 
+    _OUTCOME: ClassVar[str] = "feature"
+
     patient: Shaped[np.ndarray, " row"]
     time: Float[np.ndarray, " row"]
     features: tuple[str, ...]
@@ -36,9 +39,11 @@ class Answer:
     finding: Shaped[np.ndarray, "row feature"] | None = None  # effects only: see `findings`
     curves: Float[np.ndarray, "member row feature"] | None = None  # if asked for
     notes: tuple[str, ...] = ()  # why something is not supported, and what looks wrong in the visits
+    event_free: Float[np.ndarray, " row"] | None = None  # if the model has events: the chance of getting that far
+    risks: "RiskAnswer | None" = None  # the same question's answer for those events
 
     def __repr__(self) -> str:
-        return f"Answer({len(self.time)} rows of {len(self.features)} features; see to_frame())"
+        return f"Answer({len(self.time)} rows of {len(self.features)} {self._OUTCOME}s; see to_frame())"
 
     def to_frame(self) -> pd.DataFrame:
         """A row per patient, time and feature."""
@@ -48,10 +53,30 @@ class Answer:
             {
                 "patient": np.repeat(self.patient, count),
                 "time": np.repeat(self.time, count),
-                "feature": np.tile(np.array(self.features, dtype=object), len(self.time)),
+                self._OUTCOME: np.tile(np.array(self.features, dtype=object), len(self.time)),
                 **{name: values.ravel() for name in names if (values := getattr(self, name)) is not None},
+                **({} if self.event_free is None else {"event_free": np.repeat(self.event_free, count)}),
             }
         )
+
+    def with_risks(self) -> "Answer":
+        """With each event's risk as one more feature, whose `low` and `high` are NaN."""
+        if self.risks is None:
+            return self
+        columns: dict[str, Any] = {}
+        for name in ("mean", "min", "max", "supported", "low", "high", "agreeing", "finding", "curves"):
+            if (own := getattr(self, name)) is not None:
+                other = getattr(self.risks, name)
+                columns[name] = np.concatenate([own, self.risks.mean * np.nan if other is None else other], axis=-1)
+        notes = tuple(dict.fromkeys([*self.notes, *self.risks.notes]))
+        return replace(self, features=(*self.features, *self.risks.features), notes=notes, risks=None, **columns)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RiskAnswer(Answer):
+    """Risks, or their changes under a treatment. Its `features` are the events."""
+
+    _OUTCOME: ClassVar[str] = "event"
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +87,15 @@ class Sweep:
     treated: tuple[Answer, ...]
     effects: tuple[Answer, ...]
 
+    def with_risks(self) -> "Sweep":
+        """See `Answer.with_risks`."""
+        treated, effects = (tuple(map(Answer.with_risks, answers)) for answers in (self.treated, self.effects))
+        return Sweep(self.untreated.with_risks(), treated, effects)
+
     def responses(self, outcome: str, row: int = 0) -> pd.DataFrame:
         """A row per scenario: the outcome in one `row` of the answers, with the columns of `Model.dose_response`."""
+        if self.untreated.risks is not None:
+            return self.with_risks().responses(outcome, row)
         cell = (row, self.untreated.features.index(outcome))
         sources = {
             "mean": (self.treated, "mean"),

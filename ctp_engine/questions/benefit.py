@@ -94,10 +94,10 @@ class Benefit:
 def cohort_benefit(
     ensemble: Ensemble, patients: Cohort, outcome: str, time: PatientTime, do: object, lower_is_better: bool
 ) -> Benefit:
-    position = ensemble.space.schema.feature_position(outcome)
+    position = ensemble.space.schema.outcome_position(outcome)
     times = time_per_patient(time, require_cohort(patients), "time").tolist()
     asked = {patient: own for patient, own in zip(patients.patients, times, strict=True) if math.isfinite(own)}
-    sweep = sweep_scenarios(ensemble, patients, asked, [do])
+    sweep = sweep_scenarios(ensemble, patients, asked, [do]).with_risks()
     effect = sweep.effects[0]
     columns = {"untreated": sweep.untreated.mean, "treated": sweep.treated[0].mean, "effect": effect.mean}
     columns |= {name: getattr(effect, name) for name in ("min", "max", "agreeing", "finding", "supported")}

@@ -4,15 +4,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 
 from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.cohort.column import Column
+from ctp_engine.cohort.endings import MIN_EVENTS
 from ctp_engine.cohort.review import name_patients
 from ctp_engine.ensemble.ensemble import Ensemble
 from ctp_engine.questions.plan import InterventionPlan
+from ctp_engine.questions.risks import FEW_LEFT
 from ctp_engine.questions.times import QueryTimes
-from ctp_engine.text import quoted
+from ctp_engine.text import counted, quoted
 
 _MAX_NAMED = 3  # features that get a sentence of their own
 
@@ -80,6 +82,30 @@ def scenario_caveats(ensemble: Ensemble, query: QueryTimes, plan: InterventionPl
                 note = f"{names} can settle between two of the cohort's visits, so it may respond sooner than shown."
                 downstream = ensemble.graphs.likely_paths[space.state_index.features][settling].any(0) & paths[node]
                 caveats.append(Caveat((note,), is_soon[:, None] & downstream))
+    return caveats
+
+
+def survival_caveats(event_free: Float[np.ndarray, "row 1"]) -> list[Caveat]:
+    """That of a course which few patients would live to have."""
+    note = (
+        f"Fewer than {FEW_LEFT:.0%} of such patients would still be free of any event by then. The course is the one "
+        "that the markers would take if none came first."
+    )
+    return [Caveat((note,), event_free < FEW_LEFT)] if (event_free < FEW_LEFT).any() else []
+
+
+def risk_caveats(ensemble: Ensemble, of_features: list[Caveat]) -> list[Caveat]:
+    """The features' caveats, where they touch one that the hazards read, and those of the rare events."""
+    space, is_read, caveats = ensemble.space, ensemble.graphs.risk_factors, []
+    for caveat in of_features:
+        cells = (caveat.cells & is_read).any(1, keepdims=True) | caveat.cells.all(1, keepdims=True)
+        if cells.any() or not caveat.cells.any():
+            caveats.append(Caveat(caveat.notes, cells))
+    assert space.baseline is not None
+    for position, (event, count) in enumerate(zip(space.schema.events.values(), space.baseline.counts, strict=True)):
+        if count < MIN_EVENTS:
+            note = f"The cohort has only {counted(count, 'case')} of {event.label}, too few to tell who is at risk."
+            caveats.append(Caveat((note,), np.arange(len(space.events))[None] == position))
     return caveats
 
 

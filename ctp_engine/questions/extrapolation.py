@@ -36,27 +36,43 @@ class Extrapolation:
         return self.widening() - _EFFECT_WIDENING * effects.mean(0).abs() * torch.expm1(-self.duration)
 
 
-def untreated_extrapolation(
-    ensemble: Ensemble, untreated: UntreatedCourse, times: Float[np.ndarray, "patient time"]
-) -> Extrapolation:
-    """Past states are judged one by one, since visits determine them. From the last visit on, extrapolation adds up."""
-    device, starts = ensemble.device, untreated.knots[:, :-1]
-    inputs = _inputs(ensemble, untreated.solution.start, untreated.exogenous.at(starts))
-    distance = ensemble.support.distance(inputs)
-    is_future = torch.tensor(starts >= untreated.last_visit[:, None], device=device)[..., None]
-    out_of_support = (distance > 1) | ((distance > 1) & is_future).cummax(-2).values
-    in_state = _accumulate(ensemble, out_of_support, (distance - 1) * is_future, untreated.knots, times)
+@dataclass(frozen=True)
+class ExtrapolationSteps:
+    """The same for each step of a course."""
 
-    overrun = ensemble.time_out_of_support(times, untreated.knots[:, :1])
+    knots: Float[np.ndarray, "patient step+1"]
+    out_of_support: Bool[Tensor, "*scenario patient step feature"]
+    unsupported: Bool[Tensor, "*scenario patient step feature"]
+    duration: Float[Tensor, "*scenario patient step feature"]  # that the step adds
+
+    def at(self, times: Float[np.ndarray, "patient time"]) -> Extrapolation:
+        step, fraction = locate_steps(self.knots, times, self.duration.device)
+        here = (..., torch.arange(len(step), device=step.device)[:, None], step, slice(None))
+        duration = self.duration.cumsum(-2)[here] - (1 - fraction.float())[..., None] * self.duration[here]
+        return Extrapolation(self.out_of_support[here], self.unsupported[here], duration.clamp(min=0))
+
+
+def untreated_extrapolation(ensemble: Ensemble, untreated: UntreatedCourse) -> ExtrapolationSteps:
+    """Past states are judged one by one, since visits determine them. From the last visit on, extrapolation adds up."""
+    starts = untreated.knots[:, :-1]
+    distance = ensemble.support.distance(_inputs(ensemble, untreated.solution.start, untreated.exogenous.at(starts)))
+    is_future = torch.tensor(starts >= untreated.last_visit[:, None], device=ensemble.device)[..., None]
+    out_of_support = (distance > 1) | ((distance > 1) & is_future).cummax(-2).values
+    return _steps(ensemble, out_of_support, (distance - 1) * is_future, untreated.knots)
+
+
+def with_overrun(
+    ensemble: Ensemble, untreated: UntreatedCourse, in_state: Extrapolation, times: Float[np.ndarray, "patient time"]
+) -> Extrapolation:
+    """With the times that the cohort does not cover."""
+    overrun, device = ensemble.time_out_of_support(times, untreated.knots[:, :1]), ensemble.device
     forecast_overrun = np.minimum(overrun, times - untreated.last_visit[:, None]).clip(min=0)
     duration = torch.tensor(forecast_overrun / ensemble.space.time_scale.unit / 2, dtype=torch.float32, device=device)
     unsupported = in_state.unsupported | torch.tensor(overrun > 0, device=device)[..., None]
     return Extrapolation(in_state.out_of_support, unsupported, in_state.duration + duration[..., None])
 
 
-def treated_extrapolation(
-    ensemble: Ensemble, untreated: UntreatedCourse, deviation: Deviation, times: Float[np.ndarray, "patient time"]
-) -> Extrapolation:
+def treated_extrapolation(ensemble: Ensemble, untreated: UntreatedCourse, deviation: Deviation) -> ExtrapolationSteps:
     """What the interventions add to the untreated one. A feature that is set is judged by its own range alone."""
     support, starts = ensemble.support, deviation.knots[:, :-1]
     states = untreated.at(starts)
@@ -65,13 +81,11 @@ def treated_extrapolation(
     distance = torch.where(deviation.is_set, support.marginal_distance(inputs), support.distance(inputs))
     distance = distance * deviation.is_affected
     excess = distance - untreated_distance.clamp(min=1)
-    found = _accumulate(ensemble, (distance > 1).cummax(-2).values, excess, deviation.knots, times)
+    found = _steps(ensemble, (distance > 1).cummax(-2).values, excess, deviation.knots)
     # A value that no patient had spoils the answer along any member's path, however doubtful.
     paths = torch.tensor(ensemble.graphs.possible_paths[ensemble.space.state_index.features]).to(distance)
     downstream = (deviation.is_set & (distance > 1)).cummax(-2).values.float() @ paths > 0
-    step = locate_steps(deviation.knots, times, ensemble.device)[0]
-    patient = torch.arange(len(step), device=ensemble.device)[:, None]
-    return replace(found, unsupported=found.unsupported | downstream[:, patient, step])
+    return replace(found, unsupported=found.unsupported | downstream)
 
 
 def _inputs(
@@ -88,22 +102,16 @@ def _inputs(
     return inputs.unflatten(0, states.shape[1:-1])
 
 
-def _accumulate(
+def _steps(
     ensemble: Ensemble,
     out_of_support: Bool[Tensor, "*scenario patient step feature"],
     excess: Float[Tensor, "*scenario patient step feature"],
     knots: Float[np.ndarray, "patient step+1"],
-    times: Float[np.ndarray, "patient time"],
-) -> Extrapolation:
-    """Integrate the `excess` distance beyond the support up to each time. Likely descendants inherit half of it."""
+) -> ExtrapolationSteps:
+    """From the `excess` distance beyond the support. Likely descendants inherit half of it."""
     device, features = ensemble.device, ensemble.space.state_index.features
     descendants = torch.tensor(ensemble.graphs.likely_paths[features], dtype=torch.float32, device=device)
-    step, fraction = locate_steps(knots, times, device)
-    patient = torch.arange(len(step), device=device)[:, None]
     dt = torch.tensor(np.diff(knots) / ensemble.space.time_scale.unit, dtype=torch.float32, device=device)[..., None]
     excess = excess.clamp(0, 2)
-    per_step = torch.maximum(excess, (excess @ descendants).clamp(max=2) / 2) * dt
-    still_to_come = (1 - fraction.float())[..., None] * per_step[..., patient, step, :]
-    duration = per_step.cumsum(-2)[..., patient, step, :] - still_to_come
-    out_of_support = out_of_support[..., patient, step, :]
-    return Extrapolation(out_of_support, out_of_support.float() @ descendants > 0, duration.clamp(min=0))
+    duration = torch.maximum(excess, (excess @ descendants).clamp(max=2) / 2) * dt
+    return ExtrapolationSteps(knots, out_of_support, out_of_support.float() @ descendants > 0, duration)

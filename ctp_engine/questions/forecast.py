@@ -1,6 +1,8 @@
 """The members' trajectories for one chunk of patients, on the device."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
@@ -11,89 +13,133 @@ from ctp_engine.dynamics.histories import Histories
 from ctp_engine.dynamics.solver import Solver
 from ctp_engine.ensemble.ensemble import Ensemble
 from ctp_engine.ensemble.format_1 import migrated_change
-from ctp_engine.questions.extrapolation import Extrapolation, treated_extrapolation, untreated_extrapolation
+from ctp_engine.ensemble.readout import Readout
+from ctp_engine.questions.extrapolation import (
+    ExtrapolationSteps,
+    treated_extrapolation,
+    untreated_extrapolation,
+    with_overrun,
+)
 from ctp_engine.questions.plan import InterventionPlan
 from ctp_engine.questions.plausible import PlausibleRange
-from ctp_engine.questions.treated import set_features, treated_deviation
-from ctp_engine.questions.untreated import untreated_course
+from ctp_engine.questions.treated import Deviation, SetFeatures, set_features, treated_deviation
+from ctp_engine.questions.untreated import UntreatedCourse, untreated_course
 
 _DISCOUNTED = 3.0  # standard deviations of the measurement noise
 
 
 @dataclass(frozen=True)
 class Trajectories:
+    readout: Readout
     states: Float[Tensor, "member scenario patient time feature"]
-    values: Float[Tensor, "member scenario patient time feature"]  # in the table's units
     supported: Bool[Tensor, "scenario patient time feature"]
     out_of_support: Bool[Tensor, "scenario patient time feature"]  # see `Extrapolation`
-    is_discounted: Bool[Tensor, "patient feature"]  # the members do not believe the latest measurement
+
+    @cached_property
+    def values(self) -> Float[Tensor, "member scenario patient time feature"]:
+        """In the table's units."""
+        return self.readout.expected_values(self.states)
 
 
-@torch.inference_mode()
-def forecast(
-    ensemble: Ensemble,
-    histories: Histories,
-    times: Float[np.ndarray, "patient time"],
-    plan: InterventionPlan,
-    solver: Solver = "rk4",
-) -> tuple[Trajectories, Trajectories]:
-    """The untreated trajectories, as one scenario, and the treated ones."""
-    space, features, until = ensemble.space, ensemble.space.state_index.features, times.max(1)
-    with_past = bool((np.minimum(times.min(1), plan.start.min(0, initial=np.inf)) < histories.last_time).any())
-    course = untreated_course(ensemble, histories, until, with_past, solver)
-    outputs = course.at(times)
-    if space.schema.treatments:
-        outputs = outputs + ensemble.members.vector_field.feedthrough_of(course.exogenous.exposures.at(times)[:, 0])
-    extrapolation = untreated_extrapolation(ensemble, course, times)
-    unconfined = (
-        outputs[..., features]
-        + ensemble.draws.extrapolation_offsets[:, None, None, features] * extrapolation.widening()
-    )
-    limits = PlausibleRange.of(ensemble, histories)
-    states = limits.confine(unconfined[:, None]).contiguous()
-    is_discounted = course.last_residual.abs() > _DISCOUNTED
-    untreated = Trajectories(
-        states,
-        ensemble.readout.expected_values(states),
-        ~extrapolation.unsupported[None],
-        extrapolation.out_of_support[None],
-        is_discounted,
-    )
-    if not len(plan.node):
-        return untreated, untreated
-    deviation = treated_deviation(ensemble, histories, course, plan, until, solver)
-    change = deviation.at(times, ensemble.members.vector_field)[..., features]
-    extrapolation = treated_extrapolation(ensemble, course, deviation, times)
-    widening = ensemble.draws.extrapolation_offsets[:, None, None, None, features] * extrapolation.effect_widening(
-        change
-    )
-    if ensemble.is_migrated:
-        change = migrated_change(ensemble, change, untreated.states)
-    states = limits.confine(unconfined[:, None] + change + widening)
-    return untreated, _treated_trajectories(ensemble, untreated, states, extrapolation, plan, times)
+@dataclass(frozen=True)
+class TreatedTrajectories(Trajectories):
+    untreated: Trajectories
+    assigned: SetFeatures
+    is_affected: Bool[Tensor, "member scenario patient time feature"]
+
+    @cached_property
+    def values(self) -> Float[Tensor, "member scenario patient time feature"]:
+        values = torch.where(self.assigned.is_set, self.assigned.values, self.readout.expected_values(self.states))
+        return torch.where(self.is_affected, values, self.untreated.values).contiguous()
 
 
-def _treated_trajectories(
-    ensemble: Ensemble,
-    untreated: Trajectories,
-    states: Float[Tensor, "member scenario patient time feature"],
-    extrapolation: Extrapolation,
-    plan: InterventionPlan,
-    times: Float[np.ndarray, "patient time"],
-) -> Trajectories:
-    assigned = set_features(ensemble, plan, times, times, untreated.states[:, 0])
-    states = torch.where(assigned.is_set, assigned.states, states)
-    values = torch.where(assigned.is_set, assigned.values, ensemble.readout.expected_values(states))
+@dataclass(frozen=True)
+class Forecast:
+    """The solved courses, which can be read at any times from `since` to `until`."""
 
-    # Where no path of a member's own graph has reached, its deviation is 0 up to rounding. The untreated cells are
-    # copied there, and laid out alike so that they are summed in the same order, which makes the effect exactly 0.
-    reached_at = torch.tensor(plan.earliest_starts(ensemble.graphs.paths), device=ensemble.device)[:, :, :, None]
-    is_affected = assigned.is_set | (reached_at < torch.tensor(times, device=ensemble.device)[..., None])
-    in_any_member = is_affected.any(0)
-    return Trajectories(
-        torch.where(is_affected, states, untreated.states).contiguous(),
-        torch.where(is_affected, values, untreated.values).contiguous(),
-        untreated.supported & ~(in_any_member & extrapolation.unsupported),
-        untreated.out_of_support | (in_any_member & extrapolation.out_of_support),
-        untreated.is_discounted,
-    )
+    ensemble: Ensemble
+    plan: InterventionPlan
+    limits: PlausibleRange
+    course: UntreatedCourse
+    extrapolation: ExtrapolationSteps
+    treatment: tuple[Deviation, ExtrapolationSteps] | None  # None without any intervention
+
+    @classmethod
+    def solve(
+        cls,
+        ensemble: Ensemble,
+        histories: Histories,
+        since: Float[np.ndarray, " patient"],
+        until: Float[np.ndarray, " patient"],
+        plan: InterventionPlan,
+        solver: Solver = "rk4",
+    ) -> Self:
+        with_past = bool((np.minimum(since, plan.start.min(0, initial=np.inf)) < histories.last_time).any())
+        course, treatment = untreated_course(ensemble, histories, until, with_past, solver), None
+        if len(plan.node):
+            deviation = treated_deviation(ensemble, histories, course, plan, until, solver)
+            treatment = deviation, treated_extrapolation(ensemble, course, deviation)
+        limits = PlausibleRange.of(ensemble, histories)
+        return cls(ensemble, plan, limits, course, untreated_extrapolation(ensemble, course), treatment)
+
+    @property
+    def is_discounted(self) -> Bool[Tensor, "patient feature"]:
+        """Where the members do not believe the latest measurement."""
+        return self.course.last_residual.abs() > _DISCOUNTED
+
+    def untreated(self, times: Float[np.ndarray, "patient time"]) -> Trajectories:
+        """As one scenario."""
+        return self._untreated(times)[0]
+
+    def at(self, times: Float[np.ndarray, "patient time"]) -> tuple[Trajectories, Trajectories]:
+        """The untreated trajectories and the treated ones."""
+        ensemble, features, plan = self.ensemble, self.ensemble.space.state_index.features, self.plan
+        untreated, unconfined = self._untreated(times)
+        if self.treatment is None:
+            return untreated, untreated
+        change = self.treatment[0].at(times, ensemble.members.vector_field)[..., features]
+        extrapolation = self.treatment[1].at(times)
+        widening = self._offsets * extrapolation.effect_widening(change)
+        if ensemble.is_migrated:
+            change = migrated_change(ensemble, change, untreated.states)
+        assigned = set_features(ensemble, plan, times, times, untreated.states[:, 0])
+        states = torch.where(assigned.is_set, assigned.states, self.limits.confine(unconfined + change + widening))
+
+        # Where no path of a member's own graph has reached, its deviation is 0 up to rounding. The untreated cells are
+        # copied there, and laid out alike so that they are summed in the same order, which makes the effect exactly 0.
+        is_affected = assigned.is_set | self.is_reached(ensemble.graphs.paths, times)
+        in_any_member = is_affected.any(0)
+        return untreated, TreatedTrajectories(
+            ensemble.readout,
+            torch.where(is_affected, states, untreated.states).contiguous(),
+            untreated.supported & ~(in_any_member & extrapolation.unsupported),
+            untreated.out_of_support | (in_any_member & extrapolation.out_of_support),
+            untreated,
+            assigned,
+            is_affected,
+        )
+
+    def is_reached(
+        self, paths: Bool[np.ndarray, "member node outcome"], times: Float[np.ndarray, "patient time"]
+    ) -> Bool[Tensor, "member scenario patient time outcome"]:
+        """Whether an intervention with one of these paths has started before each time."""
+        reached_at = torch.tensor(self.plan.earliest_starts(paths), device=self.ensemble.device)[:, :, :, None]
+        return reached_at < torch.tensor(times, device=self.ensemble.device)[..., None]
+
+    @property
+    def _offsets(self) -> Float[Tensor, "member 1 1 1 feature"]:
+        return self.ensemble.draws.extrapolation_offsets[:, None, None, None, self.ensemble.space.state_index.features]
+
+    def _untreated(
+        self, times: Float[np.ndarray, "patient time"]
+    ) -> tuple[Trajectories, Float[Tensor, "member 1 patient time feature"]]:
+        """With the states before they are confined to the plausible range."""
+        ensemble, course = self.ensemble, self.course
+        outputs = course.at(times)[:, None]
+        if ensemble.space.schema.treatments:
+            outputs = outputs + ensemble.members.vector_field.feedthrough_of(course.exogenous.exposures.at(times))
+        extrapolation = with_overrun(ensemble, course, self.extrapolation.at(times), times)
+        unconfined = outputs[..., ensemble.space.state_index.features] + self._offsets * extrapolation.widening()
+        states = self.limits.confine(unconfined).contiguous()
+        supported, out_of_support = ~extrapolation.unsupported[None], extrapolation.out_of_support[None]
+        return Trajectories(ensemble.readout, states, supported, out_of_support), unconfined

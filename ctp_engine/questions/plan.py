@@ -183,7 +183,9 @@ def _schedule_pieces(schedule: Schedule, column: Column, node: int, n_patients: 
 
 
 def _settable_column(name: str, schema: Schema) -> Column:
-    found = match_name(str(name), schema.columns)
+    found = match_name(str(name), schema.variables)
+    if found in schema.events:
+        raise InputError(f"'{found}' is an event and cannot be set. Choose a feature or a treatment.")
     if found is None:
         settable = (*schema.features, *schema.treatments)
         raise InputError(f"The model has no feature or treatment {quoted([name])}. {hint(str(name), settable)}")

@@ -1,4 +1,4 @@
-"""The partial dependence of one state's derivative on one of its causes."""
+"""The partial dependence of one state's derivative, or one event's hazard, on one of its causes."""
 
 from typing import Literal
 
@@ -21,26 +21,30 @@ _REVERSAL = 0.25  # a curve changes direction if it moves back by this share of 
 
 
 def edge_relation(ensemble: Ensemble, cause: str, effect: str) -> pd.DataFrame:
-    """The mean and the envelope of the members' curves. Those without the edge have a flat one."""
+    """The mean and the envelope of the members' curves. Those without the edge have a flat one. An event's curves are
+    hazard ratios, with their geometric mean."""
     values, rates = _member_curves(ensemble, cause, effect)
-    return pd.DataFrame({"value": values, "mean": rates.mean(0), "min": rates.min(0), "max": rates.max(0)})
+    curves = pd.DataFrame({"mean": rates.mean(0), "min": rates.min(0), "max": rates.max(0)})
+    return pd.DataFrame({"value": values}).join(curves.apply(np.exp) if effect in ensemble.space.events else curves)
 
 
-def with_directions(votes: pd.DataFrame, ensemble: Ensemble) -> pd.DataFrame:
-    """`Model.votes` with the word for each kept edge's `edge_relation`. An edge that few members have, or that is
-    always simulated but lacks evidence, has no clear one."""
-    edges = zip(votes["cause"], votes["effect"], votes["kept"] & (votes["support"] > 0.5), strict=True)
-    return votes.assign(
-        direction=[_direction(ensemble, cause, effect) if is_found else "unclear" for cause, effect, is_found in edges]
-    )
+def with_directions(votes: pd.DataFrame, ensemble: Ensemble, keep_signs: bool = False) -> pd.DataFrame:
+    """`Model.votes` with the sign of each kept edge's `edge_relation`, which is what users are shown, and its word. An
+    edge that few members have, or that is always simulated but lacks evidence, has no clear word."""
+    signs, directions = votes["sign"].to_numpy(copy=True), np.full(len(votes), "unclear", dtype=object)
+    for row in np.flatnonzero(votes["kept"]):
+        cause, effect, support = votes.iloc[row][["cause", "effect", "support"]]
+        rates = _member_curves(ensemble, cause, effect)[1]
+        signs[row] = -1 if (rates[:, -1] - rates[:, 0]).mean() < 0 else 1
+        directions[row] = _direction(ensemble, cause, rates) if support > 0.5 else "unclear"
+    return votes.assign(sign=votes["sign"] if keep_signs else signs, direction=directions.tolist())
 
 
-def _direction(ensemble: Ensemble, cause: str, effect: str) -> Direction:
+def _direction(ensemble: Ensemble, cause: str, rates: Float[np.ndarray, "member value"]) -> Direction:
     """A hidden cause has no unit, and a category of several levels no order, so theirs is unclear."""
     column = ensemble.space.schema.columns.get(cause)
     if column is None or (column.kind == "category" and len(column.levels) > 2):
         return "unclear"
-    rates = _member_curves(ensemble, cause, effect)[1]
     steps, net = np.diff(rates.mean(0)), rates[:, -1] - rates[:, 0]
     up, down = steps.clip(min=0).sum(), -steps.clip(max=0).sum()
     if min(up, down) > _REVERSAL * max(up, down):
@@ -55,15 +59,20 @@ def _member_curves(
     ensemble: Ensemble, cause: str, effect: str
 ) -> tuple[Float[np.ndarray, " value"], Float[np.ndarray, "member value"]]:
     """How much faster `effect` changes, per unit of time, at each value of `cause` than at a typical one.
+    For an event it is the log hazard ratio.
 
     Everything else is at the cohort's mean. A treatment is compared with none, and its feedthrough counts as the
     derivative that would hold the feature at that level.
     """
     space, field, readout, device = ensemble.space, ensemble.members.vector_field, ensemble.readout, ensemble.device
-    is_known = cause in space.nodes and effect in space.features
-    if not is_known or not ensemble.graphs.edges[:, space.nodes.index(cause), space.features.index(effect)].any():
+    edges, outcomes = np.dstack([ensemble.graphs.edges, ensemble.graphs.event_edges]), space.schema.outcomes
+    if (
+        cause not in space.nodes
+        or effect not in outcomes
+        or not edges[:, space.nodes.index(cause), outcomes.index(effect)].any()
+    ):
         raise InputError(f"The members have no edge from '{cause}' to '{effect}'. Choose one of model.graph.edges.")
-    source, target, features = space.nodes.index(cause), space.nodes.index(effect), space.state_index.features
+    source, target, features = space.nodes.index(cause), outcomes.index(effect), space.state_index.features
     means = torch.tensor([column.mean for column in space.feature_columns], dtype=torch.float64, device=device)
     typical = readout.states_of(means) * torch.tensor(~space.is_binary[features], device=device)
 
@@ -84,6 +93,12 @@ def _member_curves(
     inputs = typical.new_zeros(1 + len(values), space.input_index.n_inputs)  # the first row is the reference
     inputs[:, features] = typical
     inputs[1:, space.node_of_input == source] = varied.float()
+    if effect in space.events:
+        assert ensemble.members.hazard is not None
+        log_hazard = ensemble.members.hazard.log_hazard(inputs.expand(field.n_models, -1, -1))[
+            ..., space.events.index(effect)
+        ]
+        return values, (log_hazard[:, 1:] - log_hazard[:, :1]).double().cpu().numpy()
     feedthrough = field.feedthrough_of(inputs[None, :, space.input_index.exposures])
     derivatives = (field.networks(inputs.expand(field.n_models, -1, -1)) + field.decay * feedthrough)[..., target]
 

@@ -43,7 +43,7 @@ class OutcomeSearch:
     def __post_init__(self) -> None:
         if (count := len(require_cohort(self.patient).patients)) != 1:
             raise InputError(f"This question is about one patient, not {count}. Use cohort.select(id).")
-        self.ensemble.space.schema.feature_position(self.outcome)
+        self.ensemble.space.schema.outcome_position(self.outcome)
 
     def dose_response(self, scenario: Scenario, values: Sequence[float]) -> pd.DataFrame:
         table = self._responses([scenario(value) for value in values])
@@ -52,7 +52,7 @@ class OutcomeSearch:
 
     def rank_levers(self, start: float, lower_is_better: bool) -> pd.DataFrame:
         space = self.ensemble.space
-        leads_there = self.ensemble.graphs.possible_paths[:, space.features.index(self.outcome)]
+        leads_there = self.ensemble.graphs.possible_outcomes[:, space.schema.outcome_position(self.outcome)]
         ancestors = {space.nodes[node] for node in np.flatnonzero(leads_there)} - {self.outcome, HIDDEN}
         levers = [column for name in sorted(ancestors) if (column := space.schema.columns[name]).modifiable]
         trials = [(lever.name, value) for lever in levers for value in trial_values(lever)]

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from ctp_engine.ensemble.ensemble import Ensemble
 from ctp_engine.questions.forecast import Trajectories
+from ctp_engine.questions.risks import Risks
 
 NOMINAL_COVERAGE = 0.9  # of `low` to `high`
 
@@ -22,7 +23,11 @@ def forecast_columns(ensemble: Ensemble, trajectories: Trajectories) -> dict[str
     return columns | {"low": low, "high": high, "supported": trajectories.supported, "curves": trajectories.values}
 
 
-def effect_columns(untreated: Trajectories, treated: Trajectories) -> dict[str, Tensor]:
+def risk_columns(risks: Risks) -> dict[str, Tensor]:
+    return _envelope(risks.values) | {"supported": risks.supported, "curves": risks.values}
+
+
+def effect_columns(untreated: Trajectories | Risks, treated: Trajectories | Risks) -> dict[str, Tensor]:
     """The envelope of the differences, paired member by member."""
     differences = treated.values - untreated.values
     columns = _envelope(differences)

@@ -60,6 +60,27 @@ class QueryTimes:
         return np.repeat(np.arange(len(self.count)), self.count)
 
 
+def event_free_times(given: object, cohort: Cohort, time_scale: TimeScale) -> Float[np.ndarray, " patient"]:
+    """When each patient is known to be free of all events: as given, or else at the last visit."""
+    if given is None:
+        return cohort.last_times
+    times = time_per_patient(given, cohort, "event-free time")
+    times = np.where(np.isfinite(times), times, cohort.last_times)
+    return QueryTimes.of(dict(zip(cohort.patients, times.tolist(), strict=True)), cohort, time_scale).times
+
+
+def merged_knots(
+    points: list[Float[np.ndarray, "patient _"]],
+    start: Float[np.ndarray, " patient"],
+    stop: Float[np.ndarray, " patient"],
+) -> Float[np.ndarray, "patient knot"]:
+    """Each patient's distinct points from `start` to `stop`, in order, padded with `stop`."""
+    knots = np.sort(np.clip(np.hstack(points), start[:, None], stop[:, None]), axis=1)
+    knots[:, 1:][np.diff(knots) == 0] = np.inf  # duplicates go to the end
+    knots = np.sort(knots, axis=1)[:, : max(np.isfinite(knots).sum(1).max(), 2)]
+    return np.minimum(knots, stop[:, None])
+
+
 def time_per_patient(given: object, cohort: Cohort, what: str) -> Float[np.ndarray, " patient"]:
     """From one time or a mapping by patient id. It is infinite for a patient whom the mapping leaves out."""
     if not isinstance(given, Mapping):

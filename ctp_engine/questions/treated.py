@@ -21,6 +21,7 @@ from ctp_engine.dynamics.vector_field import RandomEffects, VectorField, exposur
 from ctp_engine.ensemble.ensemble import Ensemble
 from ctp_engine.questions.exogenous import Exposures, exposure_rate
 from ctp_engine.questions.plan import InterventionPlan
+from ctp_engine.questions.times import merged_knots
 from ctp_engine.questions.untreated import UntreatedCourse
 
 
@@ -176,10 +177,7 @@ def _knots(
         rows = histories.padded_rows()
         dose_changes = np.diff(histories.dose[rows], axis=1, prepend=0.0).any(-1)
         points.append(np.where(dose_changes, histories.time[rows], -np.inf))
-    knots = np.sort(np.clip(np.hstack(points), start[:, None], stop[:, None]), axis=1)
-    knots[:, 1:][np.diff(knots) == 0] = np.inf  # duplicates go to the end
-    knots = np.sort(knots, axis=1)[:, : max(np.isfinite(knots).sum(1).max(), 2)]
-    return np.minimum(knots, stop[:, None])
+    return merged_knots(points, start, stop)
 
 
 def _exposure_change(

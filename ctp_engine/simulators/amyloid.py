@@ -2,7 +2,16 @@
 
 import numpy as np
 
-from ctp_engine.simulators.system import Array, Marker, Patients, StudyDesign, System, look_alike_patients, papers_study
+from ctp_engine.simulators.system import (
+    Array,
+    Event,
+    Marker,
+    Patients,
+    StudyDesign,
+    System,
+    look_alike_patients,
+    papers_study,
+)
 
 _HAO_MARKERS = (
     Marker("amyloid", "Amyloid burden", "centiloids"),
@@ -53,7 +62,8 @@ def alzheimer() -> System:
     """Eq. 14 in patients who enter at unrelated levels, with irregular visits and measurement noise.
 
     Two constants differ from the paper's. With its λ_Cτ, cognition reaches its ceiling within three years whatever is
-    done, and atrophy carries 1% of the rate. Here decline takes a decade, and both of its causes matter.
+    done, and atrophy carries 1% of the rate. Here decline takes a decade, and both of its causes matter. Follow-up
+    ends when a patient needs full-time care, whose hazard grows with the decline.
     """
     constants = np.array([*(_HAO_CONSTANTS | {"λ_CN": 8.0, "λ_Cτ": 0.12}).values()])
 
@@ -62,7 +72,8 @@ def alzheimer() -> System:
         return Patients(initial, constants * random.uniform(0.9, 1.1, (count, len(constants))))
 
     study = StudyDesign(patients=800, visits=9, follow_up=10.0, noise=0.03, missing=0.08)
-    return System(_HAO_MARKERS, _HAO_EDGES, _hao_rates, draw, study)
+    care = Event("care", "Full-time care", lambda states: 0.03 * np.exp((states[..., -1] - 60) / 20))
+    return System(_HAO_MARKERS, (*_HAO_EDGES, ("decline", "care")), _hao_rates, draw, study, event=care)
 
 
 def zheng(configuration: int = 3) -> System:

@@ -51,11 +51,13 @@ def simulate(
     configuration: int | None = None,
     variant: int | None = None,
     labs: int | None = None,
+    events: bool = True,
 ) -> Simulation:
     """A cohort from one of `SYSTEMS`. What is left as None takes that simulator's own default.
 
     `seed` draws the patients, and `variant` the graph and equations of the random families. `configuration` picks
-    what varies between the paper's patients, and `labs` is the width of a `mixed` table. `StudyDesign` has the rest.
+    what varies between the paper's patients, and `labs` is the width of a `mixed` table. Without `events`, nothing
+    ends a follow-up early. `StudyDesign` has the rest.
     """
     if name not in SYSTEMS:
         raise InputError(f"There is no simulator called '{name}'. Choose from: {', '.join(SYSTEMS)}.")
@@ -65,6 +67,7 @@ def simulate(
     if foreign := sorted(set(shape) - set(inspect.signature(SYSTEMS[name]).parameters)):
         raise InputError(f"The simulator '{name}' has no option '{foreign[0]}'. Leave it out.")
     system = SYSTEMS[name](**shape)
+    system = system if events else replace(system, event=None)
     study = replace(system.study, **design)
     points = study.visits * len(system.markers) + study.follow_up / system.step
     if (most := math.floor(MAX_CELLS / points)) < study.patients:

@@ -15,13 +15,15 @@ from ctp_engine.questions.interventions import Intervention
 from ctp_engine.simulators.courses import Population, true_states
 from ctp_engine.simulators.system import Array, Drug, Marker, StudyDesign, System
 
+_HAZARD_STEPS = 40  # over a study
+
 
 @dataclass(frozen=True)
 class Simulation:
     system: System
     study: StudyDesign
     population: Population
-    table: pd.DataFrame  # a row per visit: patient, time, static columns, the drug, and what was measured
+    table: pd.DataFrame  # a row per visit: patient, time, static columns, the drug, the ending, and what was measured
 
     @property
     def features(self) -> list[str]:
@@ -33,7 +35,12 @@ class Simulation:
         system, drugs = self.system, [self.system.drug] if self.system.drug else []
         columns = {m.name: {"label": m.label, "unit": m.unit} for m in system.markers if m.label and not m.hidden}
         units = {**system.static_units, **{drug.name: drug.unit for drug in drugs}}
+        ending: dict[str, Any] = {}
+        if event := system.event:
+            ending = {"end": "end", "status": "status", "events": {event.name: 1}}
+            columns[event.name] = {"label": event.label}
         return {
+            **ending,
             "static": list(system.static_units),
             "treatments": [drug.name for drug in drugs],
             "time_unit": system.time_unit,
@@ -51,6 +58,7 @@ class Simulation:
         graph.add_nodes_from(self.settings["static"], role="static")
         graph.add_nodes_from(self.settings["treatments"], role="treatment")
         graph.add_node("hidden", role="hidden")
+        graph.add_nodes_from([self.system.event.name] if self.system.event else [], role="event")
         graph.add_edges_from((a if a in graph else "hidden", b) for a, b in self.system.edges if b in graph)
         return graph
 
@@ -78,6 +86,14 @@ class Simulation:
         states = true_states(self.system, self.population.take([rows[patient] for patient in ids]), when, do)
         return _long(self.system, ids, when, wanted, states)
 
+    def risk(
+        self, patient: str, times: Sequence[float], event_free_at: float, do: Sequence[Intervention] = ()
+    ) -> Array:
+        """One patient's true risk of the system's event by each time."""
+        population = self.population.take([list(self.population.ids).index(patient)])
+        grid = np.linspace(event_free_at, max(*times, event_free_at), 10 * _HAZARD_STEPS + 1)
+        return -np.expm1(-np.interp(times, grid, _cumulative_hazard(self.system, population, grid, do)[0]))
+
 
 def observe(system: System, study: StudyDesign, seed: int) -> Simulation:
     """Draw patients and follow them. Cohorts with different seeds share no patient and no id."""
@@ -97,13 +113,36 @@ def observe(system: System, study: StudyDesign, seed: int) -> Simulation:
         attended[:, 1:] &= (random.random(times.shape) < system.attendance(states))[:, 1:]
     measured = measure(random, system.markers, states, study.noise)
     measured[random.random(states.shape) < study.missing] = np.nan
+    if system.event:
+        end, happened = _follow_up(random, system, study, population, times[:, -1])
+        attended &= times <= end[:, None]
     table = _long(system, ids, times, attended, measured)
+    if system.event:
+        table = table.assign(end=end.repeat(attended.sum(1)), status=happened.repeat(attended.sum(1)).astype(int))
     if system.drug:
         table.insert(2, system.drug.name, population.doses[attended])
     if patients.static is not None:
         for place, name in enumerate(patients.static, 2):
             table.insert(place, str(name), patients.static[name].to_numpy().repeat(attended.sum(1)))
     return Simulation(system, study, population, table)
+
+
+def _cumulative_hazard(system: System, population: Population, grid: Array, do: Sequence[Intervention] = ()) -> Array:
+    """[patients, grid], by the midpoint rule."""
+    assert system.event is not None
+    midpoints = np.tile((grid[1:] + grid[:-1]) / 2, (len(population.ids), 1))
+    hazard = system.event.hazard(true_states(system, population, midpoints, do))
+    return np.pad((hazard * np.diff(grid)).cumsum(1), ((0, 0), (1, 0)))
+
+
+def _follow_up(
+    random: np.random.Generator, system: System, study: StudyDesign, population: Population, last_visit: Array
+) -> tuple[Array, np.ndarray]:
+    """When each patient's follow-up ends, and whether the event ends it before the last planned visit."""
+    grid = system.start + np.linspace(0, study.follow_up, _HAZARD_STEPS + 1)
+    courses = zip(random.exponential(size=len(last_visit)), _cumulative_hazard(system, population, grid), strict=True)
+    event = np.ceil(1000 * np.array([np.interp(*course, grid, right=np.inf) for course in courses])) / 1000
+    return np.minimum(event, last_visit), event <= last_visit
 
 
 def measure(random: np.random.Generator, markers: Sequence[Marker], states: Array, noise: float) -> Array:

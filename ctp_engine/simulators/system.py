@@ -59,9 +59,18 @@ class Drug:
 
 
 @dataclass(frozen=True)
+class Event:
+    """What ends a patient's follow-up early."""
+
+    name: str
+    label: str
+    hazard: Callable[[Array], Array]  # per unit of time, from the states [..., markers]
+
+
+@dataclass(frozen=True)
 class System:
     markers: tuple[Marker, ...]
-    edges: tuple[tuple[str, str], ...]  # without self-loops; may name hidden markers, static columns and the drug
+    edges: tuple[tuple[str, str], ...]  # without self-loops; may name hidden markers, static columns, drug and event
     rates: Callable[[Array, Array, Array], Array]  # (state [..., patients, markers], constants, dose) -> d state / dt
     draw: Callable[[np.random.Generator, int], Patients]
     study: StudyDesign
@@ -69,6 +78,7 @@ class System:
     step: float = 0.05  # small enough for fourth-order Runge-Kutta to be right to five digits
     time_unit: str = "years"
     drug: Drug | None = None
+    event: Event | None = None
     attendance: Callable[[Array], Array] | None = None  # the chance of coming to a later visit, from the states then
     static_units: Mapping[str, str] = field(default_factory=dict)
 

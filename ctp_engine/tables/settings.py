@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypedDict, get_args
 
 import tomli_w
-from pydantic import AfterValidator, Field, StrictFloat, StrictInt
+from pydantic import AfterValidator, Field, StrictBool, StrictFloat, StrictInt
 
 from ctp_engine.checking import Switch, checked_fields
 from ctp_engine.errors import InputError
@@ -38,6 +38,11 @@ _Name = Annotated[str, Field(coerce_numbers_to_str=True)]
 _TEXT, _NAMES = "text in quotation marks", 'a list of column names, such as ["age", "sex"]'
 _Codes = Annotated[tuple[str | _Finite, ...], 'a list such as [-4, "not done"]']
 _Section = Annotated[Mapping[Any, Any], "a section of its own"]
+_Code = str | StrictBool | _Finite
+_Events = Annotated[
+    Mapping[Annotated[str, Field(pattern=r"\S")], _Code | Annotated[list[_Code], Field(min_length=1)]],
+    "each event's name with its code or codes, such as {transplant = 1, death = 2}",
+]
 _Pairs = Annotated[
     list[Annotated[list[_Name], Field(min_length=2, max_length=2)]],
     'lists of column names, each a cause and its effect, such as [["a", "b"], ["b", "c"]]',
@@ -83,6 +88,9 @@ class TableSettings:
     features: Annotated[tuple[str, ...] | None, _NAMES] = None
     static: Annotated[tuple[str, ...], _NAMES] = ()
     treatments: Annotated[tuple[str, ...], _NAMES] = ()
+    end: Annotated[str | None, _TEXT] = None
+    status: Annotated[str | None, _TEXT] = None
+    events: _Events = field(default_factory=dict)
     missing: _Codes = ()
     day_first: Annotated[bool | None, "true or false"] = None
     decimal: Annotated[Literal[".", ","] | None, '"." or ","'] = None
@@ -105,6 +113,11 @@ class TableSettings:
         }
         knowledge = checked_fields(KnowledgeSettings, settings.knowledge, "the settings' knowledge")
         return replace(settings, columns=columns, knowledge=knowledge)
+
+    def without_endings(self) -> "TableSettings":
+        """For a table of patients to ask about, whose follow-up has not ended."""
+        columns = {name: column for name, column in self.columns.items() if name not in self.events}
+        return replace(self, end=None, status=None, events={}, columns=columns)
 
     def to_dict(self) -> dict[str, Any]:
         """The settings that differ from the defaults."""

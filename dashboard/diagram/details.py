@@ -11,13 +11,17 @@ from ctp_engine.plots import TREATED, Spec, axis, band, line, plain_text, spec
 from .. import blocks, live, wording
 from .links import ASSUMED, OUTSIDE_GRAPH, Link, label, links_of
 
-STRENGTH = "Strength is how far a typical difference in the cause moves its effect over time, on one scale."
+STRENGTH = (
+    "Strength is how far a typical difference in the cause moves its effect over time. For an event, it is the "
+    "logarithm of the hazard ratio."
+)
 SUPPORT = "Support is the share of the models that have the link."
 EVIDENCE = "Every model simulates it, so it is not a finding. Evidence is the chance, from the cohort, that it is real."
 ROLES = {
     "feature": "Measured at visits.",
     "static": "Describes the patient, so it has no causes.",
     "treatment": "A recorded treatment, so it has no causes.",
+    "event": "An event that ends follow-up. Its causes raise or lower its hazard.",
     "hidden": "Stands for whatever moves several features together but was never recorded.",
 }
 ORIGINS = {
@@ -77,14 +81,16 @@ def show_link(model: Model, cause: str, effect: str) -> None:
         blocks.note(ORIGINS[link.kind], " ", EVIDENCE if link.kind in ASSUMED else SUPPORT),
     )
     if kept and cause != "hidden":
-        rate = f"Change in {wording.titled(model.schema.columns[effect])} per {wording.one(model.schema.time_unit)}"
+        rate = f"Change in {wording.titled(model.schema.variables[effect])} per {wording.one(model.schema.time_unit)}"
+        rate = f"Hazard ratio of {label(model, effect)}" if effect in model.schema.events else rate
         caption = blocks.join(blocks.strong(rate), blocks.quiet(f", against a typical {label(model, cause)}"))
         figure = relation_figure(model, cause, effect, model.relation(cause, effect))
         live.charts([live.Panel("relation", caption, f"{rate} for each value of the cause", figure)], "relation")
 
 
 def relation_figure(model: Model, cause: str, effect: str, relation: pd.DataFrame) -> Spec:
-    column, factor = model.schema.columns[cause], wording.factor(model.schema.columns[effect])
+    column, is_event = model.schema.variables[cause], effect in model.schema.events
+    factor = 1 if is_event else wording.factor(model.schema.variables[effect])
     x = relation["value"].tolist()
     mean, low, high = ((relation[name] * factor).tolist() for name in ("mean", "min", "max"))
     levels = [plain_text(level) for level in column.levels]
@@ -92,12 +98,15 @@ def relation_figure(model: Model, cause: str, effect: str, relation: pd.DataFram
         {"tickvals": list(range(len(levels))), "ticktext": levels, "range": [-0.1, len(levels) - 0.9]} if levels else {}
     )
     return spec(
-        [*band(x, low, high, TREATED, uid="bound"), line(x, mean, TREATED, "Change", "%{y:.3~g}", width=2.6)],
+        [
+            *band(x, low, high, TREATED, uid="bound"),
+            line(x, mean, TREATED, "Ratio" if is_event else "Change", "%{y:.3~g}", width=2.6),
+        ],
         230,
         showlegend=False,
         margin={"l": 40, "r": 8, "t": 8, "b": 40},
         xaxis=axis(plain_text(f"{column.label} ({column.unit})" if column.unit else column.label), **ticks),
-        yaxis=axis(zeroline=True, zerolinecolor="rgba(125,135,148,0.6)"),
+        yaxis=axis(type="log", nticks=6) if is_event else axis(zeroline=True, zerolinecolor="rgba(125,135,148,0.6)"),
     )
 
 

@@ -11,7 +11,7 @@ from itertools import pairwise
 from markupsafe import Markup, escape
 
 from ctp_engine import Model
-from ctp_engine.plots import TREATED, UNTREATED
+from ctp_engine.plots import CONTRAST, TREATED, UNTREATED
 
 from .canvas import PAPER, Picture
 from .layout import Edge, LayeredLayout, layered
@@ -46,6 +46,8 @@ class Diagram:
         keys.insert(2, (f'<path d="M2 9L42 5.5v7z" fill="{UNTREATED}"/>', "Thicker is stronger"))
         present = set(self.looks.values())
         keys += [(_box(22 + 9j, 30, 14, look, "feature"), text) for look, text in LOOKS.items() if look in present]
+        if self.nodes & self.model.schema.events.keys():
+            keys.append((_box(22 + 9j, 30, 14, "", "event"), "Event"))
         return Picture(body, width, height, keys, "The causal graph, from causes to effects", self.clickable)
 
     @cached_property
@@ -190,13 +192,15 @@ def stroke(link: Link, path: str, tip: Point, heading: Point, middle: Point) -> 
 def _box(centre: Point, width: float, height: float, look: str, role: str) -> str:
     shape = (
         f'x="{centre.real - width / 2:.1f}" y="{centre.imag - height / 2:.1f}" width="{width:.1f}" height="{height}" '
-        f'rx="{ {"feature": 7, "static": 0}.get(role, height / 2) }"'
+        f'rx="{ {"feature": 7, "event": 7, "static": 0}.get(role, height / 2) }"'
     )
     fill, opacity = {"treated": ("#1a63b8", 1), "chosen": ("#1a63b8", 1), "": (UNTREATED, 0.08)}.get(
         look, (TREATED, 0.2)
     )
     outline = 'stroke="currentColor" stroke-width="2.4"' if look == "outcome" else f'stroke="{fill}"'
     dashes = ' stroke-dasharray="4 3"' if role == "hidden" else ""
+    if role == "event" and not look:
+        fill, opacity, outline = CONTRAST, 0.14, f'stroke="{CONTRAST}" stroke-width="1.6"'
     return (
         f'<rect {shape} style="fill:{PAPER}"/><rect {shape} fill="{fill}" fill-opacity="{opacity}" {outline}{dashes}/>'
     )

@@ -68,7 +68,7 @@ class Link:
 
 
 def label(model: Model, name: str) -> str:
-    return HIDDEN_LABEL if name == "hidden" else str(model.schema.columns[name].label)
+    return HIDDEN_LABEL if name == "hidden" else str(model.schema.variables[name].label)
 
 
 def pick_attributes(names: Iterable[str], text: str) -> str:

@@ -17,9 +17,10 @@ LONGEST_LABEL = 24
 def matrix(model: Model, nodes: set[str], links: list[Link], chosen: tuple[str, ...]) -> Picture:
     roles = dict(model.graph.nodes(data="role"))
     causes = sorted(nodes, key=lambda name: (roles[name] != "feature", _naturally(label(model, name))))
-    effects = [name for name in causes if roles[name] == "feature"]
+    effects = [name for name in causes if roles[name] in ("feature", "event")]
+    causes = [name for name in causes if roles[name] != "event"]
     cell = 30 if len(effects) <= 16 else 20 if len(effects) <= 30 else 16
-    names = {name: _shortened(label(model, name)) for name in causes}
+    names = {name: _shortened(label(model, name)) for name in nodes}
     edge = max(max(map(len, names.values())) * LETTER + 12, 62)
     row = {name: edge + position * cell for position, name in enumerate(causes)}
     column = {name: edge + position * cell for position, name in enumerate(effects)}

@@ -27,7 +27,7 @@ def show(plan: FitPlan) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         cause = st.selectbox("Cause", plan.used, None, key=f"cause-{key}", placeholder="A column")
         part = st.selectbox("Link", list(_VERBS), format_func=_VERBS.__getitem__, key=f"link-{key}")
-        effects = [name for name in plan.settings.features or () if name != cause]
+        effects = [name for name in (*(plan.settings.features or ()), *plan.settings.events) if name != cause]
         effect = st.selectbox("Effect", effects, None, key=f"effect-{key}", placeholder="A feature")
         told, link = list(knowledge.get(part, ())), [cause, effect]
         st.button("Add", disabled=None in link or link in told, on_click=replace, args=(part, [*told, link]))

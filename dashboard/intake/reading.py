@@ -28,6 +28,9 @@ LABELS = {
     "decimal": "Decimal mark",
     "test": "Column of test names",
     "value": "Column of results",
+    "end": "When follow-up ended",
+    "status": "How it ended",
+    "events": "Event",
 }
 _UNITS = ("years", "months", "weeks", "days", "hours", "minutes")
 _ORDERS = {True: "Day first", False: "Month first"}

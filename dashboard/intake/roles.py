@@ -37,7 +37,7 @@ def show(plan: FitPlan) -> None:
     left_out = [
         [name, decision.reason.capitalize()[:1] + decision.reason[1:] if decision.role is None else "Not chosen"]
         for name, decision in plan.suggested.items()
-        if name not in plan.used
+        if name not in (*plan.used, plan.settings.end, plan.settings.status)
     ]
     if left_out:
         blocks.write(blocks.table(["Left out", "Why"], left_out, text_columns=2))

@@ -48,6 +48,7 @@ class Upload:
         """Every column, read without roles."""
         table = self.table()
         # Once roles are confirmed the descriptions are being edited, and a slip in them must leave the page standing.
-        columns = self.settings.columns if self.settings.features is None else {}
-        settings = replace(self.settings, **NO_ROLES, columns=columns, knowledge={})
+        settings = self.settings.without_endings()
+        columns = settings.columns if settings.features is None else {}
+        settings = replace(settings, **NO_ROLES, columns=columns, knowledge={})
         return self.latest("all_columns", settings, lambda: read_cohort(table, settings=settings))

@@ -1,7 +1,5 @@
 """The answer in words and figures: one sentence, a small table, and whether the cohort covers the scenario."""
 
-import math
-
 import numpy as np
 from markupsafe import Markup
 
@@ -9,6 +7,7 @@ from ctp_engine import Column, Sweep
 
 from .. import wording
 from ..blocks import answer, card, caution, join, note, quiet, strong, table, tag
+from . import risk_text
 from .question import PIN_NAMES, described
 from .what_if import WhatIf
 
@@ -28,7 +27,8 @@ def change_title(column: Column) -> str:
 
 
 def subject(column: Column) -> str:
-    return f"the chance of {column.label}" if wording.is_chance(column) else column.label
+    chance = "risk" if column.role == "event" else "chance"
+    return f"the {chance} of {column.label}" if wording.is_chance(column) else column.label
 
 
 def figures(column: Column, untreated: float, treated: float, low: float, high: float) -> tuple[str, str, str, str]:
@@ -38,7 +38,7 @@ def figures(column: Column, untreated: float, treated: float, low: float, high: 
     """
     decimals, factor = wording.digits(column, treated - untreated), wording.factor(column)
     before, after = (round(float(value) * factor, decimals) for value in (untreated, treated))
-    ends = _rounded_outwards(column, low, high, decimals)
+    ends = wording.rounded_outwards(low, high, wording.factor(column), decimals)
     return (
         wording.number(before, decimals),
         wording.number(after, decimals),
@@ -60,6 +60,7 @@ def meaning(what_if: WhatIf) -> Markup:
         "Holding a marker is not a drug dose: it assumes that the value is reached, by whatever "
         "means, with no side effects.",
         " Untreated means that recorded treatments go on as they were." if schema.treatments else "",
+        f" {risk_text.MEANING}" if what_if.is_about_event else "",
     )
 
 
@@ -71,10 +72,12 @@ def summaries(what_if: WhatIf, stops: range, most_rows: int = FIRST_ROWS) -> tup
 
 
 def sentence(what_if: WhatIf, stop: int) -> Markup:
+    if what_if.is_about_event:
+        return tag("div", risk_text.sentence(what_if, stop), risk_text.icon_array(what_if, stop), style="ctp-risk")
     schema, question = what_if.case.schema, what_if.question.at_value(what_if.stops[stop])
-    column = schema.columns[what_if.outcome]
+    column = schema.variables[what_if.outcome]
     if what_if.outcome not in what_if.affected:
-        causes = wording.listed([schema.columns[name].label for name in what_if.treated])
+        causes = wording.listed([schema.variables[name].label for name in what_if.treated])
         return answer(no_link(causes, column.label if what_if.affected else "any other feature"))
     effect, cell = what_if.sweep.effects[stop], (what_if.row, what_if.positions[column.name])
     mean, low, high = effect.mean[cell], effect.min[cell], effect.max[cell]
@@ -106,16 +109,11 @@ def _possible_size(column: Column, low: float, high: float) -> str:
     decimals = wording.digits(column, max(-low, high))
     fall, rise = (
         f"{wording.number(abs(end), decimals)} {change_unit(column)}".rstrip()
-        for end in _rounded_outwards(column, low, high, decimals)
+        for end in wording.rounded_outwards(low, high, wording.factor(column), decimals)
     )
     if low and high:
         return f"from a fall of {fall} to a rise of {rise}"
     return "from no change to " + (f"a fall of {fall}" if low else f"a rise of {rise}")
-
-
-def _rounded_outwards(column: Column, low: float, high: float, decimals: int) -> tuple[float, float]:
-    scale = 10**decimals * wording.factor(column)
-    return math.floor(low * scale + 1e-9) / 10**decimals, math.ceil(high * scale - 1e-9) / 10**decimals
 
 
 def effects_table(what_if: WhatIf, stop: int, names: list[str]) -> Markup:
@@ -123,18 +121,18 @@ def effects_table(what_if: WhatIf, stop: int, names: list[str]) -> Markup:
         return Markup()
     rows = []
     for name in names:
-        column = what_if.case.schema.columns[name]
+        column = what_if.case.schema.variables[name]
         label = strong(column.label) if name == what_if.outcome else column.label
         rows.append(_row(what_if, join(label, " ", quiet(wording.unit(column))), what_if.sweep, stop, column))
     at = f"At {wording.moment(what_if.asked, what_if.case.schema.time_unit)}"
-    part = f" ({len(names)} of {len(what_if.affected)} affected features)" * (len(names) < len(what_if.affected))
+    part = f" ({len(names)} of {len(what_if.affected)} affected)" * (len(names) < len(what_if.affected))
     return table([at + part, *HEADER], rows)
 
 
 def comparison(what_if: WhatIf) -> Markup:
     """The outcome under each pinned scenario."""
     assert what_if.pinned is not None
-    schema, column = what_if.case.schema, what_if.case.schema.columns[what_if.outcome]
+    schema, column = what_if.case.schema, what_if.case.schema.variables[what_if.outcome]
     rows = []
     for position, treatments in enumerate(what_if.question.pins):
         name = join(
@@ -151,7 +149,11 @@ def comparison(what_if: WhatIf) -> Markup:
 
 def coverage(what_if: WhatIf, stop: int) -> Markup:
     if _is_covered(what_if, stop):
-        return tag("p", "✓ This scenario stays within what the cohort has shown.", style="ctp-covered")
+        return tag(
+            "p",
+            f"✓ This {'risk' if what_if.is_about_event else 'scenario'} stays within what the cohort has shown.",
+            style="ctp-covered",
+        )
     return caution(strong("Outside the data. "), " ".join(_reasons(what_if, stop)))
 
 
@@ -163,7 +165,9 @@ def further_notes(what_if: WhatIf) -> Markup:
 
 
 def _is_covered(what_if: WhatIf, stop: int) -> bool:
-    shown = [what_if.positions[name] for name in (*what_if.affected, *what_if.treated) if name in what_if.positions]
+    """A risk stays covered after the markers' courses have faded, which most patients no longer live to have."""
+    names = [what_if.outcome] if what_if.is_about_event else [*what_if.affected, *what_if.treated]
+    shown = [what_if.positions[name] for name in names if name in what_if.positions]
     return bool(what_if.sweep.effects[stop].supported[: what_if.row + 1, shown].all())
 
 
@@ -174,7 +178,7 @@ def _reasons(what_if: WhatIf, stop: int) -> list[str]:
 
 
 def unlinked(what_if: WhatIf) -> Markup:
-    columns = what_if.case.schema.columns
+    columns = what_if.case.schema.variables
     rest = [columns[name].label for name in what_if.positions if name not in (*what_if.affected, *what_if.treated)]
     causes = wording.listed([columns[name].label for name in what_if.treated])
     return note(no_link(causes, wording.listed(rest, 6).replace(" and ", " or "))) if rest else Markup()
@@ -184,7 +188,7 @@ def hidden_visits_note(what_if: WhatIf) -> Markup:
     """How the hidden visits fell against the untreated forecast."""
     case, untreated = what_if.case, what_if.sweep.untreated
     later = slice(len(case.seen.times), None)
-    names = [name for name in what_if.positions if case.schema.columns[name].kind != "yes_no"]
+    names = [name for name in what_if.positions if case.schema.variables[name].kind != "yes_no"]
     if not case.hidden or not names or untreated.low is None or untreated.high is None:
         return Markup()
     cells = np.searchsorted(what_if.times, case.visits.times[later])[:, None], [what_if.positions[n] for n in names]

@@ -23,7 +23,7 @@ MAX_HORIZONS = 3  # times the cohort's horizon
 def treatment_controls(session: Session) -> DeltaGenerator:
     """Draw them, and give the empty place of the value's slider, which is filled once the sweep is known."""
     question, schema = session.question, session.study.model.schema
-    treatment, column = question.treatment, schema.columns[question.treatment.feature]
+    treatment, column = question.treatment, schema.variables[question.treatment.feature]
     for position in range(len(question.treatments)):
         if position != question.editing:
             _folded(session, position)
@@ -38,7 +38,7 @@ def treatment_controls(session: Session) -> DeltaGenerator:
             "Treat",
             "feature",
             treatment.feature,
-            lambda name: _set_feature(session, schema.columns[name]),
+            lambda name: _set_feature(session, schema.variables[name]),
             options=names,
             format_func=_labels(session, names).__getitem__,
         )
@@ -57,7 +57,7 @@ def treatment_controls(session: Session) -> DeltaGenerator:
 
 def value_slider(session: Session, container: DeltaGenerator, stops: Sequence[live.SliderStop] | None = None) -> None:
     treatment = session.question.treatment
-    column = session.study.model.schema.columns[treatment.feature]
+    column = session.study.model.schema.variables[treatment.feature]
     plain = [
         live.SliderStop(value, replace(treatment, value=value).amount(column)) for value in treatment.stops(column)
     ]
@@ -76,7 +76,7 @@ def value_slider(session: Session, container: DeltaGenerator, stops: Sequence[li
 
 
 def outcome_controls(session: Session) -> None:
-    question, names = session.question, session.study.model.schema.features
+    question, names = session.question, session.study.model.schema.outcomes
     session.control(
         st.selectbox,
         "Outcome",
@@ -107,7 +107,7 @@ def hiding_control(session: Session) -> None:
 
 def _labels(session: Session, names: Sequence[str]) -> dict[str, str]:
     """A menu tells its entries apart by their text, so a label that two columns share gets the name beside it."""
-    labels = [session.study.model.schema.columns[name].label for name in names]
+    labels = [session.study.model.schema.variables[name].label for name in names]
     return {n: text if labels.count(text) == 1 else f"{text} ({n})" for n, text in zip(names, labels, strict=True)}
 
 
@@ -143,7 +143,7 @@ def _set_feature(session: Session, column: Column) -> None:
 
 def _set_how(session: Session, how: How) -> None:
     old = session.question.treatment
-    column = session.study.model.schema.columns[old.feature]
+    column = session.study.model.schema.variables[old.feature]
     value = first_treatment(session.case, column).value if old.how == "shift" else old.value
     if how == "shift":
         shifts = Treatment(old.feature, 0.0, how).stops(column)

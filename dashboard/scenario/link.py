@@ -43,7 +43,7 @@ def read(study: Study, fields: Mapping[str, str]) -> Question:
     except (KeyError, ValueError) as error:
         raise InputError("A part of it is missing or mistyped.") from error
     case, schema = PatientCase(study, question.patient, question.hidden), study.model.schema
-    if question.outcome not in schema.features or not 0 < question.ahead < math.inf:
+    if question.outcome not in schema.outcomes or not 0 < question.ahead < math.inf:
         raise InputError("Its outcome or its time does not suit this model.")
     if not 0 <= question.hidden < len(case.visits.times):
         raise InputError("It hides more visits than the patient has.")

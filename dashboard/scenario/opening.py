@@ -25,7 +25,7 @@ def source(study: Study) -> dict:
 def levers(study: Study) -> list[Column]:
     """What can be set: recorded treatments, then features."""
     schema = study.model.schema
-    columns = [schema.columns[name] for name in (*schema.treatments, *schema.features)]
+    columns = [schema.variables[name] for name in (*schema.treatments, *schema.features)]
     return [column for column in columns if column.modifiable] or columns
 
 
@@ -36,10 +36,12 @@ def usual_ahead(study: Study) -> float:
 
 def lower_is_better(study: Study, outcome: str) -> bool:
     """As the model's source says. Otherwise a guess: the way in which patients drift is the way of the disease."""
+    if outcome in study.model.schema.events:
+        return source(study).get("better", {}).get(outcome) != "higher"
     if stated := source(study).get("better", {}).get(outcome):
         return bool(stated == "lower")
     assert study.patients is not None
-    return rises_over_time(study.patients, study.model.schema.columns[outcome])
+    return rises_over_time(study.patients, study.model.schema.variables[outcome])
 
 
 def first_treatment(case: PatientCase, column: Column) -> Treatment:
@@ -57,7 +59,7 @@ def opening_question(study: Study) -> Question:
     """A large, well-supported benefit found in the model itself, within what its source suggests."""
     assert study.patients is not None
     model, suggested, ahead = study.model, source(study).get("example", {}), usual_ahead(study)
-    features, settable = model.schema.features, [column.name for column in levers(study)]
+    features, settable = model.schema.outcomes, [column.name for column in levers(study)]
     effects = {name: nx.descendants(model.graph, name) for name in settable}
 
     def influence(name: str) -> float:
@@ -66,18 +68,18 @@ def opening_question(study: Study) -> Question:
     names = [suggested["feature"]] if "feature" in suggested else sorted(settable, key=influence, reverse=True)
     treatments = []
     for name in names[:LEVERS_TRIED]:
-        values = [suggested["value"]] if "value" in suggested else trial_values(model.schema.columns[name])
+        values = [suggested["value"]] if "value" in suggested else trial_values(model.schema.variables[name])
         picks = sorted({round(share * (len(values) - 1)) for share in (0.1, 0.3, 0.7, 0.9)})
         treatments += [Treatment(name, float(values[pick])) for pick in picks]
     tried = study.patients.select((study.demo and suggested.get("patient")) or _best_documented(study, ahead))
     sweep = model.sweep(
         tried, tried.after_last_visit(ahead), [treatment.intervention(tried) for treatment in treatments]
-    )
+    ).with_risks()
 
     # [treatment, patient, feature]: the benefit in standard deviations that even the most doubtful member sees.
     lower = np.array([lower_is_better(study, name) for name in features])
     least_benefit = np.array([np.where(lower, -effect.max, effect.min) for effect in sweep.effects])
-    score = np.tanh(least_benefit / [model.schema.columns[name].sd for name in features])
+    score = np.tanh(least_benefit / [model.schema.variables[name].sd for name in features])
     is_lever = np.array([[[name == treatment.feature for name in features]] for treatment in treatments])
     # No clinician would ask about a treatment that makes the treated marker itself worse.
     sensible = ~(is_lever & (score < 0)).any(2, keepdims=True)

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from ctp_engine import demo_truth
-from ctp_engine.plots import SERIES, TREATED, UNTREATED, Spec, axis, band, hatching, line, plain_text, spec
+from ctp_engine import FEW_LEFT, Answer, demo_truth
+from ctp_engine.plots import SERIES, TREATED, UNTREATED, Spec, axis, band, hatching, line, plain_text, spec, translucent
 
 from .. import wording
 from ..blocks import join, quiet, strong, tag
@@ -20,6 +20,7 @@ from .what_if import WhatIf
 LAYERS = {"members": "Each model's curve", "range": "Measurement range", "truth": "True course"}
 INK = "#5b6675"  # the style sheet repaints it in the theme's text colour
 PIN_DASHES = ("8px,3px,2px,3px", "13px,4px", "9px,3px,2px,3px,2px,3px", "3px,2px")
+_FADED = 0.3  # the opacity of a course that few patients would live to have
 _OF_ONE_VALUE = ("members", "truth", "treated-low", "treated-high")  # not in the sweep, so hidden during a drag
 
 
@@ -46,9 +47,9 @@ class Charts:
 
     @cached_property
     def order(self) -> list[str]:
-        """The outcome, even if it stays as it is, and the features that this scenario or a pinned one moves."""
+        """The outcome, even if it stays as it is, what this scenario or a pinned one moves, and the events."""
         pinned = [name for name in self.what_if.positions if any(name in reached for reached in self.pinned)]
-        return list(dict.fromkeys([self.what_if.outcome, *self.moving, *pinned]))
+        return list(dict.fromkeys([self.what_if.outcome, *self.moving, *pinned, *self.what_if.case.schema.events]))
 
     @cached_property
     def unmoved(self) -> list[str]:
@@ -63,7 +64,11 @@ class Charts:
         case = self.what_if.case
         simulation = demo_truth(case.study.demo) if case.study.demo and "truth" in self.layers else None
         do = case.do(self.what_if.question.treatments)
-        return simulation.course(self.what_if.times.tolist(), do, [case.patient]) if simulation else None
+        if simulation is None:
+            return None
+        times = self.what_if.times.tolist()
+        risks = {name: simulation.risk(case.patient, times, case.now, do) for name in case.schema.events}
+        return simulation.course(times, do, [case.patient]).assign(**risks)
 
     @cached_property
     def start(self) -> float:
@@ -79,6 +84,8 @@ class Charts:
         keys.append(key("Treated, with bounds", TREATED, mark="band"))
         if not all(effect.supported.all() for effect in self.what_if.sweep.effects):
             keys.append(key("Outside the data", TREATED, "2 4", mark="hatching"))
+        if self._n_unfaded(self.what_if.sweep.untreated, "") < len(self.what_if.times):
+            keys.append(key("Few would get this far", translucent(UNTREATED, _FADED), "5 3"))
         if self.what_if.case.hidden:
             keys.append(key("Hidden visit", "currentColor", mark="ring"))
         if "range" in self.layers:
@@ -89,19 +96,20 @@ class Charts:
         return tag("div", *keys, style="ctp-legend")
 
     def panel(self, name: str) -> Panel:
-        what_if, column = self.what_if, self.what_if.case.schema.columns[name]
+        what_if, column = self.what_if, self.what_if.case.schema.variables[name]
         role = "treated" if name in what_if.treated else "" if name in self.moving else "no link found"
         role = role or ("outcome" if name == what_if.outcome else "")
         caption = join(strong(column.label), " ", quiet(wording.unit(column)), " ")
         caption = join(caption, tag("span", role, style="ctp-tag") if role else "")
-        alt = f"{column.label} over time: the visits and the untreated course" + ", and the treated" * (
-            name in self.moving
+        alt = (
+            f"{column.label} over time: {'the' if column.role == 'event' else 'the visits and the'} untreated course"
+            + ", and the treated" * (name in self.moving)
         )
         return Panel(name, caption, alt, self.figure(name))
 
     def figure(self, name: str) -> Spec:
         what_if, case = self.what_if, self.what_if.case
-        column, position, times = case.schema.columns[name], what_if.positions[name], what_if.times
+        column, position, times = case.schema.variables[name], what_if.positions[name], what_if.times
         untreated, x = what_if.sweep.untreated, times.tolist()
         hover = f"%{{y:,.{wording.digits(column)}f}}"
         limits = self._limits(name)
@@ -110,15 +118,17 @@ class Charts:
         low, high = (self._shown(name, edge[:, position]) for edge in (untreated.min, untreated.max))
         traces += band(x, low, high, UNTREATED)
         traces += self._extras(name, hover)
-        traces.append(
-            line(x, self._shown(name, untreated.mean[:, position]), UNTREATED, "Untreated", hover, dash="5px,3px")
-        )
+        mean, unfaded = self._shown(name, untreated.mean[:, position]), self._n_unfaded(untreated, name)
+        course = line(x, mean[:unfaded], UNTREATED, "Untreated", hover, dash="5px,3px")
+        traces += [course, course | {"y": _part(mean, unfaded, len(mean)), "opacity": _FADED}]
         if name in self.moving:
             treated = [
                 *band(x[self.begun], [], [], TREATED, uid="bound", hover=hover),
                 line(x[self.begun], [], TREATED, "Treated", hover, width=2.6) | {"uid": "treated"},
                 line(x[self.begun], [], TREATED, "Outside the data", hover, width=2.6, dash="2px,4px")
                 | {"uid": "guess"},
+                line(x[self.begun], [], TREATED, "Few get this far", hover, width=2.6, dash="2px,4px")
+                | {"uid": "faded", "opacity": _FADED},
             ]
             courses = self._courses(name, what_if.chosen)
             traces += [trace | courses[trace["uid"]] for trace in treated]
@@ -155,14 +165,21 @@ class Charts:
         treated, cells = self.what_if.sweep.treated[stop], (self.begun, self.what_if.positions[name])
         mean = self._shown(name, treated.mean[cells])
         known = int(np.cumprod(self.what_if.sweep.effects[stop].supported[cells]).sum())
-        joint = max(known - 1, 0)
+        unfaded = max(self._n_unfaded(treated, name) - self.begun.start, known)
         return {
             "outside": {"x": hatching(*self._outside(name, stop), [0, 1])["x"]},
             "bound-low": {"y": self._shown(name, treated.min[cells])},
             "bound-high": {"y": self._shown(name, treated.max[cells])},
             "treated": {"y": mean[:known]},
-            "guess": {"y": [None] * joint + mean[joint:] if known < len(mean) else []},
+            "guess": {"y": _part(mean, known, unfaded)},
+            "faded": {"y": _part(mean, unfaded, len(mean))},
         }
+
+    def _n_unfaded(self, course: Answer, name: str) -> int:
+        """The times until few patients are still free of all events. A risk does not fade."""
+        if course.event_free is None or name in self.what_if.case.schema.events:
+            return len(course.time)
+        return int((course.event_free >= FEW_LEFT).sum())
 
     def _outside(self, name: str, stop: int) -> tuple[float, float]:
         """From when until when the feature is beyond what the cohort covers."""
@@ -174,7 +191,7 @@ class Charts:
         what_if, position, x = self.what_if, self.what_if.positions[name], self.what_if.times.tolist()
         rows = self.begun if name in self.moving else slice(None)
         traces = []
-        if "range" in self.layers and what_if.case.schema.columns[name].kind != "yes_no":
+        if "range" in self.layers and what_if.case.schema.variables[name].kind != "yes_no":
             courses = [("untreated", what_if.sweep.untreated, UNTREATED, slice(None))]
             if name in self.moving and "range" in what_if.question.layers:
                 courses.append(("treated", what_if.sweep.treated[what_if.chosen], TREATED, rows))
@@ -218,7 +235,7 @@ class Charts:
     def _limits(self, name: str) -> list[float]:
         """A vertical range that suits every stop, so that it stays still. Unsupported bounds may run off it."""
         what_if, position = self.what_if, self.what_if.positions[name]
-        column, sweep = what_if.case.schema.columns[name], what_if.sweep
+        column, sweep = what_if.case.schema.variables[name], what_if.sweep
         edges = ("min", "max", "low", "high") if "range" in self.layers and column.kind != "yes_no" else ("min", "max")
         values = [what_if.case.measured(name), *(getattr(sweep.untreated, edge)[:, position] for edge in edges)]
         for treated, effect in zip(sweep.treated, sweep.effects, strict=True) if name in self.moving else ():
@@ -232,6 +249,12 @@ class Charts:
         return self._shown(name, np.array([low - pad, high + pad]))
 
     def _shown(self, name: str, values: np.ndarray) -> list:
-        column = self.what_if.case.schema.columns[name]
+        column = self.what_if.case.schema.variables[name]
         shown: list = (values * wording.factor(column)).round(wording.digits(column) + 3).tolist()
         return shown
+
+
+def _part(values: list, start: int, stop: int) -> list:
+    """A stretch of a curve, joined to the point before it."""
+    joint = max(start - 1, 0)
+    return [None] * joint + values[joint:stop] if start < stop else []

@@ -62,7 +62,7 @@ class Treatment:
 
 
 def described(treatments: tuple[Treatment, ...], schema: Schema) -> str:
-    text = " and ".join(f"{s.action(schema.columns[s.feature])} {s.timing(schema.time_unit)}" for s in treatments)
+    text = " and ".join(f"{s.action(schema.variables[s.feature])} {s.timing(schema.time_unit)}" for s in treatments)
     return text[0].upper() + text[1:]
 
 

@@ -32,7 +32,7 @@ def introduction(case: PatientCase) -> str:
     schema = case.schema
     visits = f"{counted(len(case.seen.times), 'visit')}, the last at {wording.moment(case.now, schema.time_unit)}"
     facts = [
-        f"{schema.columns[name].label}: {wording.setting(schema.columns[name], float(f'{value:.4g}'))}"
+        f"{schema.variables[name].label}: {wording.setting(schema.variables[name], float(f'{value:.4g}'))}"
         for name in (*schema.static, *schema.treatments)
         if (value := case.latest(name)) is not None
     ]

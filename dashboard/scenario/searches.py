@@ -23,7 +23,7 @@ from .what_if import WhatIf
 def dose_response(session: Session, what_if: WhatIf) -> None:
     if not _linked(what_if):
         return
-    columns, table = what_if.case.schema.columns, _responses(what_if)
+    columns, table = what_if.case.schema.variables, _responses(what_if)
     lever, outcome = columns[what_if.question.treatment.feature], columns[what_if.outcome]
     words, chart = _two_columns()
     covered = table[table["supported"]]
@@ -46,7 +46,7 @@ def target(session: Session, what_if: WhatIf) -> None:
     if not _linked(what_if):
         return
     case, treatment = what_if.case, what_if.question.treatment
-    lever, outcome = case.schema.columns[treatment.feature], case.schema.columns[what_if.outcome]
+    lever, outcome = case.schema.variables[treatment.feature], case.schema.variables[what_if.outcome]
     factor, cell = wording.factor(outcome), (what_if.row, what_if.positions[outcome.name])
     side, chart = _two_columns()
     with side, st.container(horizontal=True):
@@ -97,7 +97,7 @@ def target(session: Session, what_if: WhatIf) -> None:
 
 def best_lever(session: Session, what_if: WhatIf) -> None:
     case, delay = what_if.case, what_if.question.treatment.delay
-    columns, model, outcome = case.schema.columns, case.study.model, case.schema.columns[what_if.outcome]
+    columns, model, outcome = case.schema.variables, case.study.model, case.schema.variables[what_if.outcome]
     with st.container(horizontal=True, vertical_alignment="bottom"):
         headline = st.container()
         lower = session.choose_direction(outcome.name)
@@ -116,7 +116,10 @@ def best_lever(session: Session, what_if: WhatIf) -> None:
         words = [strong("No lever shows a sign of helping"), " at any value that the cohort covers."]
     else:
         caveat = ", but its effect is unclear" if best["finding"] == "unclear" else ""
-        words = [strong(columns[best["feature"]].label), f" matters most for this patient's {outcome.label}{caveat}."]
+        words = [
+            strong(columns[best["feature"]].label),
+            f" matters most for this patient's {answer_text.subject(outcome).removeprefix('the ')}{caveat}.",
+        ]
     scale = float(np.abs(ranked[["effect_min", "effect_max"]].to_numpy()).max()) or 1.0
     rows = []
     for position, row in enumerate(ranked.to_dict("records")):
@@ -143,7 +146,7 @@ def best_lever(session: Session, what_if: WhatIf) -> None:
 
 def response_figure(what_if: WhatIf, table: pd.DataFrame, goal: float | None = None) -> Spec:
     schema, treatment = what_if.case.schema, what_if.question.treatment
-    lever, outcome = schema.columns[treatment.feature], schema.columns[what_if.outcome]
+    lever, outcome = schema.variables[treatment.feature], schema.variables[what_if.outcome]
     factor, hover, x = wording.factor(outcome), f"%{{y:,.{wording.digits(outcome)}f}}", table["value"].tolist()
     untreated, mean, low, high = ((table[name] * factor).tolist() for name in ("untreated", "mean", "min", "max"))
     covered = [value if supported else None for value, supported in zip(mean, table["supported"], strict=True)]
@@ -172,7 +175,7 @@ def response_figure(what_if: WhatIf, table: pd.DataFrame, goal: float | None = N
 
 def response_patches(what_if: WhatIf, stop: int) -> dict[str, dict[str, Spec]]:
     """Moves the ring on the response chart during a drag."""
-    outcome = what_if.case.schema.columns[what_if.outcome]
+    outcome = what_if.case.schema.variables[what_if.outcome]
     mean = what_if.sweep.treated[stop].mean[what_if.row, what_if.positions[outcome.name]]
     return {"response": {"chosen": {"x": [what_if.stops[stop]], "y": [float(mean) * wording.factor(outcome)]}}}
 
@@ -194,7 +197,7 @@ def _scenario(what_if: WhatIf) -> Callable[[float], Sequence[Intervention]]:
 
 def _linked(what_if: WhatIf) -> bool:
     """Whether the treatment being edited reaches the outcome. If not, the page says so."""
-    columns, lever = what_if.case.schema.columns, what_if.question.treatment.feature
+    columns, lever = what_if.case.schema.variables, what_if.question.treatment.feature
     if linked := what_if.outcome in what_if.case.study.model.reachable([lever]) - set(what_if.treated):
         return linked
     effect = "any other feature" if what_if.outcome == lever else columns[what_if.outcome].label
@@ -210,7 +213,7 @@ def _two_columns() -> list[DeltaGenerator]:
 def _x_label(what_if: WhatIf) -> str:
     treatment = what_if.question.treatment
     return (
-        f"{'the shift in ' if treatment.how == 'shift' else ''}{what_if.case.schema.columns[treatment.feature].label}"
+        f"{'the shift in ' if treatment.how == 'shift' else ''}{what_if.case.schema.variables[treatment.feature].label}"
     )
 
 
@@ -221,7 +224,7 @@ def _responses(what_if: WhatIf) -> pd.DataFrame:
 
 def _draw_response(what_if: WhatIf, goal: float | None = None) -> None:
     case, table = what_if.case, _responses(what_if)
-    outcome, lever = case.schema.columns[what_if.outcome], case.schema.columns[what_if.question.treatment.feature]
+    outcome, lever = case.schema.variables[what_if.outcome], case.schema.variables[what_if.question.treatment.feature]
     title = f"{wording.titled(outcome)} at {wording.moment(what_if.asked, case.schema.time_unit)}"
     keys = [key("Untreated", UNTREATED, "5 3"), key("Treated, with bounds", TREATED, mark="band")]
     keys += [key("Your value", TREATED, mark="ring")]

@@ -59,7 +59,7 @@ class Session:
         lower = said.get(outcome, lower_is_better(self.study, outcome))
         self.control(
             st.segmented_control,
-            label or f"{escaping.markdown(self.study.model.schema.columns[outcome].label)} is better when",
+            label or f"{escaping.markdown(self.study.model.schema.variables[outcome].label)} is better when",
             "better",
             "Lower" if lower else "Higher",
             lambda choice: said.update({outcome: choice == "Lower"}),

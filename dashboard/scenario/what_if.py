@@ -46,8 +46,9 @@ class PatientCase:
         return float(self.seen.times[-1])
 
     def measured(self, name: str) -> np.ndarray:
-        """A column at every visit, the hidden ones too."""
-        return self.schema.columns[name].coded(self.visits)
+        """A column at every visit, the hidden ones too. No visit measures a risk."""
+        column = self.schema.columns.get(name)
+        return column.coded(self.visits) if column else np.full(len(self.visits.times), np.nan)
 
     def latest(self, name: str) -> float | None:
         values = self.measured(name)[: len(self.seen.times)]
@@ -58,9 +59,13 @@ class PatientCase:
         return [treatment.intervention(self.seen) for treatment in treatments]
 
     def sweep(self, times: np.ndarray, scenarios: list[tuple[Treatment, ...]], curves: bool = False) -> Sweep:
+        """With the events' risks among the features."""
         key = ("sweep", self.patient, self.hidden, times.tobytes(), tuple(scenarios), curves)
         return self.study.cached(
-            key, lambda: self.study.model.sweep(self.seen, times, [self.do(each) for each in scenarios], curves=curves)
+            key,
+            lambda: self.study.model.sweep(
+                self.seen, times, [self.do(each) for each in scenarios], curves
+            ).with_risks(),
         )
 
 
@@ -73,7 +78,7 @@ class WhatIf:
 
     @cached_property
     def stops(self) -> tuple[float, ...]:
-        return self.question.treatment.stops(self.case.schema.columns[self.question.treatment.feature])
+        return self.question.treatment.stops(self.case.schema.variables[self.question.treatment.feature])
 
     @cached_property
     def chosen(self) -> int:
@@ -128,11 +133,15 @@ class WhatIf:
         """The features that the treatments may move: the outcome, then the others by how far they can be moved."""
         reached = self.moved(self.treated, self.sweep.effects) - set(self.treated)
         moves = np.max([np.abs(effect.mean[self.row]) for effect in self.sweep.effects], axis=0)
-        columns = self.case.schema.columns
+        columns = self.case.schema.variables
         return sorted(
             reached & set(self.positions),
             key=lambda name: (name != self.question.outcome, -moves[self.positions[name]] / columns[name].sd, name),
         )
+
+    @property
+    def is_about_event(self) -> bool:
+        return self.outcome in self.case.schema.events
 
     def moved(self, treated: list[str], effects: Sequence[Answer]) -> set[str]:
         """What the graph leads to from the treated features, and what else shows some sign of these effects."""

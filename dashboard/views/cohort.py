@@ -31,7 +31,7 @@ def show() -> None:
     with st.sidebar:
         controls.value_slider(session, controls.treatment_controls(session))
         controls.outcome_controls(session)
-        question, outcome = session.question, schema.columns[session.question.outcome]
+        question, outcome = session.question, schema.variables[session.question.outcome]
         lower = session.choose_direction(outcome.name)
 
     assert study.patients is not None
@@ -42,7 +42,7 @@ def show() -> None:
     if outcome.name in treated:
         blocks.write(blocks.answer(f"{outcome.label} is what is being treated. Choose another outcome."))
     elif outcome.name not in study.model.reachable(treated):
-        causes = wording.listed([schema.columns[name].label for name in treated])
+        causes = wording.listed([schema.variables[name].label for name in treated])
         blocks.write(blocks.answer(answer_text.no_link(causes, outcome.label)))
     else:
         with st.spinner(f"Answering for {everyone}"):
@@ -93,7 +93,7 @@ def _results(session: Session, benefit: Benefit, outcome: Column) -> None:
         )
     ]
     if benefit.n_gaining_in_all_members and (modifier := benefit.modifier(study.patients, schema)):
-        column, values, rises = schema.columns[modifier.name], modifier.values, modifier.correlation > 0
+        column, values, rises = schema.variables[modifier.name], modifier.values, modifier.correlation > 0
         caption = f"Patients with {'higher' if rises else 'lower'} {column.label} tend to gain more"
         panels.append(live.Panel("trait", strong(caption), caption, _scatter(shown, column, values, change)))
     live.charts(panels, "cohort")
@@ -122,7 +122,7 @@ def _results(session: Session, benefit: Benefit, outcome: Column) -> None:
 
 def _headline(benefit: Benefit, question: Question, schema: Schema) -> Markup:
     """How many patients are likely to gain or, if none is, to lose."""
-    findings, subject = benefit.counted["finding"], answer_text.subject(schema.columns[question.outcome])
+    findings, subject = benefit.counted["finding"], answer_text.subject(schema.variables[question.outcome])
     gaining, everyone = benefit.n_gaining_in_all_members, f"of {len(findings):,} patients"
     if likely := gaining or int((findings == "likely").sum()):
         verb, change = (

@@ -10,11 +10,12 @@ from ctp_engine.text import counted
 from .. import blocks, live, wording
 from ..blocks import strong
 from ..effects import fitting
-from ..intake import STYLE, courses, links, progress, reading, roles
+from ..intake import STYLE, courses, events, links, progress, reading, roles
 from ..intake.job import Job
 from ..intake.plan import FitPlan
 
 SLOT = "table-to-fit"
+STEPS = "fit-step"  # the key of the tabs
 QUICK = 0.15  # the effort of a quick look
 EXAMPLE = [
     ["A-01", "2021-03-04", "F", "no", "1.4", "3.6", "no"],
@@ -45,9 +46,10 @@ def show() -> None:
         _buttons(plan)
     with st.container():
         _summary(plan)
+        events.offer(plan, STEPS)
 
-    table, confirming, measured, known, effect = st.tabs(
-        ["Table", "Roles", "Courses over time", "Known links", fitting.TAB], key="fit-step", on_change="rerun"
+    table, confirming, ending, measured, known, effect = st.tabs(
+        ["Table", "Roles", events.TAB, "Courses over time", "Known links", fitting.TAB], key=STEPS, on_change="rerun"
     )
     if table.open:
         with table:
@@ -56,6 +58,9 @@ def show() -> None:
     elif confirming.open:
         with confirming:
             roles.show(plan)
+    elif ending.open:
+        with ending:
+            events.show(plan)
     elif measured.open and plan.schema:
         with measured:
             courses.show(plan.cohort, plan.schema)
@@ -116,11 +121,13 @@ def _summary(plan: FitPlan) -> None:
         reading.refuse(plan.error)
     elif schema := plan.schema:
         groups = {"Features": schema.features, "Static": schema.static, "Treatments": schema.treatments}
+        groups["Events"] = tuple(schema.events)
         lines = [blocks.join(strong(f"{role}: "), wording.listed(names, 12)) for role, names in groups.items() if names]
         advice = "Check the suggested roles, then fit." if plan.upload.settings.features is None else "Ready to fit."
         used = any(job.cohort is plan.cohort and job.state in ("running", "finished") for job in progress.jobs())
         blocks.write(blocks.tag("div", "" if used else blocks.answer(advice), blocks.bullets(lines), style="ctp-live"))
-    future = [name for name, decision in plan.suggested.items() if decision.tells_future]
+    endings = (plan.settings.end, plan.settings.status)
+    future = [name for name, decision in plan.suggested.items() if decision.tells_future and name not in endings]
     if left_out := [name for name in future if name not in plan.used]:
         blocks.write(
             blocks.caution("Left out, because they seem to tell the future: ", strong(wording.listed(left_out, 8)), ".")

@@ -29,7 +29,7 @@ MAX_LINKS_FOR_BACKGROUND = 16  # links, past which it opens on the features alon
 def show() -> None:
     study = choose_study(Model)
     model, chosen_key = study.model, f"chosen-{study.key}"
-    graph, features = model.graph, model.schema.features
+    graph, features = model.graph, model.schema.outcomes
     chosen = tuple(st.session_state.get(chosen_key, ()))
     centre = chosen[-1] if chosen else max(features, key=graph.degree)
 
@@ -90,7 +90,9 @@ def _summary(
     graph: nx.DiGraph, features: tuple[str, ...], links: list[Link], near: bool, comparison: Comparison | None
 ) -> str:
     among = counted(sum(link.kind == "learned" for link in links_of(graph.subgraph(features))), "link")
-    sentences = [f"The model found {among} among {counted(len(features), 'feature')}."]
+    events = sum(graph.nodes[name]["role"] == "event" for name in features)
+    nodes = counted(len(features) - events, "feature") + f" and {counted(events, 'event')}" * bool(events)
+    sentences = [f"The model found {among} among {nodes}."]
     if comparison:
         counts = ", ".join(f"{len(getattr(comparison, kind))} {kind}" for kind in KINDS)
         sentences.append(f"Against the other graph: {counts}.")
@@ -104,7 +106,7 @@ def _comparison(study: Study) -> Comparison | None:
     options = ["Nothing", *(["The true graph"] if truth else []), "An uploaded graph"]
     choice = st.radio("Compare with", options, key=f"compare-{study.key}", persist_state="session")
     reference = truth.graph if truth and choice == "The true graph" else None
-    labels = {name: column.label for name, column in study.model.schema.columns.items()}
+    labels = {name: column.label for name, column in study.model.schema.variables.items()}
     try:
         if choice == "An uploaded graph":
             about = "CSV with the columns cause and effect, GraphML, DOT or DAGitty text"

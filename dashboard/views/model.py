@@ -8,7 +8,7 @@ import streamlit as st
 from markupsafe import Markup
 
 from ctp_engine import Model, Schema
-from ctp_engine.plots import calibration_chart, error_chart
+from ctp_engine.plots import calibration_chart, error_chart, risk_calibration_chart
 from ctp_engine.text import counted
 
 from .. import blocks, live, wording
@@ -50,6 +50,8 @@ def show() -> None:
     if figure := error_chart(schema, validation["features"]):
         panels.insert(0, live.Panel("errors", strong(errors), errors, figure))
     live.charts(panels, "model")
+    if events := validation.get("events"):
+        _risks(schema, events)
 
     credit = [source.get("credit"), source.get("licence") and f"Licence: {source['licence']}"]
     known = _knowledge(schema, card["knowledge"])
@@ -63,6 +65,46 @@ def show() -> None:
         blocks.bullets([*filter(None, credit), *card["notes"], *known] or ["The user's own table."]),
     )
     live.load_plotly()
+
+
+def _risks(schema: Schema, events: Mapping[str, Any]) -> None:
+    rows, panels = [], list[live.Panel]()
+    for name, event in events.items():
+        label = schema.events[name].label
+        spans = [wording.span(figures["horizon"], schema.time_unit) for figures in event["horizons"]]
+        for span, figures in zip(spans, event["horizons"], strict=True):
+            scores = [
+                strong(f"{figures['auc']:.2f}"),
+                strong(f"{figures['brier']:.3f}"),
+                f"{figures['kaplan_meier_brier']:.3f}",
+            ]
+            rows.append(
+                [
+                    label,
+                    span,
+                    f"{figures['cases']:,}",
+                    *scores,
+                    *(f"{figures[each]:.0%}" for each in ("expected", "observed")),
+                ]
+            )
+        if spans:
+            caption = f"{label}: do the risks hold what they promise?"
+            panels.append(
+                live.Panel(
+                    f"risk-{len(panels)}", strong(caption), caption, risk_calibration_chart(event["horizons"], spans)
+                )
+            )
+    header = ["Event", "Within", "Cases", "AUC", "Brier score", "Kaplan-Meier's", "Expected", "Observed"]
+    how = (
+        "Risks from the first visit, and from a later day, by models that never saw the patient. An AUC of 1 is "
+        "perfect and 0.5 a coin toss. A lower Brier score is better; Kaplan-Meier gives everyone the same risk."
+    )
+    blocks.write(
+        blocks.heading("Risks"),
+        blocks.bullets(event["verdict"] for event in events.values()),
+        blocks.join(blocks.note(how), blocks.table(header, rows, 2)) if rows else "",
+    )
+    live.charts(panels, "risks")
 
 
 def _details(study: Study) -> Markup:
@@ -80,7 +122,7 @@ def _details(study: Study) -> Markup:
 
 def _knowledge(schema: Schema, knowledge: dict[str, Any]) -> list[str]:
     def names(group: list[str], separator: str) -> str:
-        return separator.join(schema.columns[name].label if name in schema.columns else name for name in group)
+        return separator.join(schema.variables[name].label if name in schema.variables else name for name in group)
 
     parts = (("required", "links to keep", " → ", "; "), ("forbidden", "links to leave out", " → ", "; "))
     return [

@@ -67,7 +67,7 @@ def _answer(session: Session) -> list[live.SliderStop]:
             with tab:
                 search(session, what_if)
 
-    column = what_if.case.schema.columns[session.question.treatment.feature]
+    column = what_if.case.schema.variables[session.question.treatment.feature]
     return [
         live.SliderStop(value, session.question.at_value(value).treatment.amount(column), answers[stop], patches(stop))
         for stop, value in enumerate(what_if.stops)

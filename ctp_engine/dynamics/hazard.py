@@ -1,0 +1,55 @@
+"""Cause-specific hazards of competing events, for a batch of models at once.
+
+    log hazard_e = log baseline_e(time) + (weight_e * mask_e) @ inputs
+
+The inputs are those of the vector field: the states, hidden ones too, the static columns, the exposures and the time.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from ctp_engine.dynamics.state_space import Baseline, StateSpace
+from ctp_engine.dynamics.vector_field import Weights
+
+_MAX_LOG_HAZARD = 6.0  # per unit of model time: the event then comes at once
+
+
+def initial_hazard_weights(space: StateSpace) -> Weights:
+    """Everyone has the cohort's crude rates."""
+    if space.baseline is None:
+        return {}
+    events = len(space.events)
+    return {
+        "hazard_weight": torch.zeros(1, events, space.input_index.n_inputs),
+        "hazard_baseline": torch.zeros(1, events, len(space.baseline.knots) - 1),
+        "hazard_intercept": torch.zeros(1, events),
+    }
+
+
+@dataclass(frozen=True)
+class Hazard:
+    coefficients: Float[Tensor, "model event regressor"]
+    log_rates: Float[Tensor, " event"]
+    knots: Float[Tensor, " knot"]
+
+    @classmethod
+    def of(cls, weights: Weights, mask: Float[Tensor, "model event input"], baseline: Baseline) -> Self:
+        parts = [weights["hazard_weight"] * mask, weights["hazard_baseline"], weights["hazard_intercept"][..., None]]
+        return cls(torch.cat(parts, dim=-1), mask.new_tensor(baseline.log_rates), mask.new_tensor(baseline.knots))
+
+    def regressors(self, inputs: Float[Tensor, "*batch input"]) -> Float[Tensor, "*batch regressor"]:
+        """The inputs, a ramp from -1/2 to 1/2 for each piece of the baseline, and 1."""
+        time = inputs[..., -1:]
+        ramps = ((time - self.knots[:-1]) / self.knots.diff()).clamp(0, 1) - 0.5
+        return torch.cat([inputs, ramps, torch.ones_like(time)], dim=-1)
+
+    def log_hazard(
+        self, inputs: Float[Tensor, "model batch input"], shift: Float[Tensor, "model batch event"] | float = 0.0
+    ) -> Float[Tensor, "model batch event"]:
+        """Per unit of model time."""
+        log_hazard = torch.baddbmm(self.log_rates, self.regressors(inputs), self.coefficients.mT) + shift
+        return log_hazard.clamp(max=_MAX_LOG_HAZARD)

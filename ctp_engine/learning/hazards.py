@@ -1,0 +1,108 @@
+"""The members' hazards, drawn from the posterior around one start's: which inputs each reads, and how strongly.
+
+Given the filter's states, a hazard is a Poisson regression, so its gradient and information have closed forms.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+from scipy.linalg import block_diag
+
+from ctp_engine.dynamics.neural_ode import NeuralODE
+from ctp_engine.learning.dataset import Dataset
+from ctp_engine.learning.graph_sampler import Candidates, InclusionPrior
+from ctp_engine.learning.objective import prior_precisions
+from ctp_engine.learning.spike_and_slab import SpikeAndSlab
+from ctp_engine.learning.starts import StartTraining
+
+_NAMES = ("hazard_weight", "hazard_baseline", "hazard_intercept")  # in the order of `Hazard.regressors`
+_PRIOR = (
+    1.0,
+    1.0,
+)  # the beta distribution of the share of the inputs, or of the baseline's pieces, that a hazard needs
+_CHUNK_ELEMENTS = 2_000_000  # of covariance, at one knot
+
+
+def with_posterior_hazards(
+    members: NeuralODE, start: NeuralODE, training: StartTraining, windows: Int[np.ndarray, " window"]
+) -> tuple[NeuralODE, Float[np.ndarray, "member event cause"]]:
+    """These members of one `start`, each with its own hazards, and the posterior probability of each fixed edge."""
+    space, constraints, rng, count = start.space, training.constraints.events, training.trainer.rng, members.n_models
+    assert constraints is not None and start.hazard is not None
+    regression = _PoissonRegression.of(start, training.trainer.dataset, windows)
+    fitted, mask = start.hazard.coefficients[0].double().cpu().numpy(), start.hazard_mask[0].cpu().numpy() > 0
+    n_events, n_inputs = mask.shape
+    padding = ((0, 0), (0, fitted.shape[1] - n_inputs))
+    is_used = np.pad(mask, padding, constant_values=True)
+    event, regressor = np.nonzero(is_used)
+    is_fixed = np.pad(space.by_input(constraints.fixed, reads_time=False), padding)[is_used]
+    is_optional = ~is_fixed & (regressor < fitted.shape[1] - 1)  # the last is the intercept
+    family = (2 * event + (regressor >= space.input_index.time.start))[is_optional]  # the edges, and the baseline
+    precisions = prior_precisions(start)
+    prior_sd = torch.cat([precisions[name].view(n_events, -1) for name in _NAMES], 1).cpu().numpy()[is_used] ** -0.5
+    information = block_diag(*regression.information)[np.ix_(is_used.ravel(), is_used.ravel())]
+    shift = information @ fitted[is_used] + regression.score[is_used]
+    draws = SpikeAndSlab(information, shift, prior_sd, is_optional).draws(
+        count,
+        # The events are numbered after the inputs, so that no edge passes for another's reverse.
+        Candidates(n_inputs + event[is_optional], regressor[is_optional], family, prior_sd[is_optional]),
+        [InclusionPrior(*_PRIOR, size) for size in np.bincount(family).tolist()],
+        None,
+        np.ones(is_optional.sum(), dtype=np.bool_),
+        rng,
+    )
+
+    coefficients, evidence = np.zeros((count, *fitted.shape)), np.zeros((count, *constraints.fixed.shape))
+    node = np.pad(space.node_of_input, padding[1], constant_values=-1)[regressor]
+    for member, draw in enumerate(draws):
+        coefficients[member, event[draw.active], regressor[draw.active]] = draw.values
+        # Given the slopes, the level's posterior is a gamma distribution. With few events that is far from normal.
+        level = rng.gamma(regression.happened.sum(0) + 0.5) / regression.count(coefficients[member] - fitted)
+        coefficients[member, :, -1] += np.log(level)
+        for effect, cause in np.argwhere(constraints.fixed):
+            evidence[member, effect, cause] = draw.evidence((event == effect) & (node == cause))
+    weight, baseline, intercept = torch.tensor(coefficients).to(members.mask).tensor_split([n_inputs, -1], dim=-1)
+    drawn = members.with_weights(dict(zip(_NAMES, (weight, baseline, intercept[..., 0]), strict=True)))
+    return replace(drawn, hazard_mask=(weight != 0).to(weight)), evidence
+
+
+@dataclass(frozen=True)
+class _PoissonRegression:
+    """One start's `Survival` at all the knots of its patients."""
+
+    regressors: Float[np.ndarray, "knot event regressor"]  # the derivative of the log of `expected`
+    happened: Float[np.ndarray, "knot event"]
+    expected: Float[np.ndarray, "knot event"]
+    frailty: Float[np.ndarray, "knot event"]
+
+    @classmethod
+    @torch.no_grad()
+    def of(cls, start: NeuralODE, dataset: Dataset, windows: Int[np.ndarray, " window"]) -> Self:
+        assert start.hazard is not None
+        chunks, knots = -(-len(windows) * start.space.state_index.n_augmented**2 // _CHUNK_ELEMENTS), []
+        for chunk in np.array_split(windows, min(chunks, len(windows))):
+            for step in start.filter(next(dataset.loader.batches(chunk[None, None]))):
+                assert step.survival is not None
+                happened, expected, frailty, inputs, covariance = (each[0] for each in step.survival)
+                regressors = start.hazard.regressors(inputs)[:, None].repeat(1, happened.shape[1], 1)
+                regressors[..., start.space.input_index.states] += covariance
+                knots.append((regressors, happened, expected, frailty))
+        return cls(*(torch.cat(part).double().cpu().numpy() for part in zip(*knots, strict=True)))
+
+    @property
+    def score(self) -> Float[np.ndarray, "event regressor"]:
+        residuals = (self.happened - self.expected) / (1 + self.frailty * self.expected)
+        return np.einsum("ke,ker->er", residuals, self.regressors)
+
+    @property
+    def information(self) -> Float[np.ndarray, "event regressor regressor"]:
+        weights = self.expected / (1 + self.frailty * self.expected)
+        return (weights[..., None] * self.regressors).transpose(1, 2, 0) @ self.regressors.swapaxes(0, 1)
+
+    def count(self, change: Float[np.ndarray, "event regressor"]) -> Float[np.ndarray, " event"]:
+        """The events that are expected if the coefficients change by so much, given what each knot showed."""
+        frailty = (1 + self.frailty * self.happened) / (1 + self.frailty * self.expected)
+        return (frailty * self.expected * np.exp((self.regressors * change).sum(-1))).sum(0)
