@@ -212,7 +212,7 @@ def _survive(
     states = field.index.states
     inputs = field.inputs(estimate.mean[..., states], exogenous)
     input_slope = field.input_slope(inputs)[:, :, None]
-    slope = hazard.coefficients[:, None, :, states] * input_slope
+    slope = hazard.jacobian(inputs)[..., states] * input_slope
     cross_covariance = slope @ estimate.covariance[..., states, :]
     variance = (cross_covariance[..., states] * slope).sum(-1).clamp(1e-4, _MAX_LOG_HAZARD_VARIANCE)
     log_hazard, frailty = hazard.log_hazard(inputs, variance / 2), variance.expm1()

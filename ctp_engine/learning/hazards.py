@@ -15,14 +15,15 @@ from ctp_engine.dynamics.neural_ode import NeuralODE
 from ctp_engine.learning.dataset import Dataset
 from ctp_engine.learning.graph_sampler import Candidates, InclusionPrior
 from ctp_engine.learning.objective import prior_precisions
-from ctp_engine.learning.spike_and_slab import SpikeAndSlab
+from ctp_engine.learning.spike_and_slab import EDGE_PRIOR, SpikeAndSlab
 from ctp_engine.learning.starts import StartTraining
 
-_NAMES = ("hazard_weight", "hazard_baseline", "hazard_intercept")  # in the order of `Hazard.regressors`
-_PRIOR = (
-    1.0,
-    1.0,
-)  # the beta distribution of the share of the inputs, or of the baseline's pieces, that a hazard needs
+_NAMES = (
+    "hazard_weight",
+    "hazard_curvature",
+    "hazard_baseline",
+    "hazard_intercept",
+)  # in the order of `Hazard.regressors`
 _CHUNK_ELEMENTS = 2_000_000  # of covariance, at one knot
 
 
@@ -34,13 +35,16 @@ def with_posterior_hazards(
     assert constraints is not None and start.hazard is not None
     regression = _PoissonRegression.of(start, training.trainer.dataset, windows)
     fitted, mask = start.hazard.coefficients[0].double().cpu().numpy(), start.hazard_mask[0].cpu().numpy() > 0
-    n_events, n_inputs = mask.shape
+    (n_events, n_inputs), features = mask.shape, space.state_index.features
     padding = ((0, 0), (0, fitted.shape[1] - n_inputs))
     is_used = np.pad(mask, padding, constant_values=True)
+    is_used[:, n_inputs:][:, features] = mask[:, features] & ~space.is_binary[features]
     event, regressor = np.nonzero(is_used)
     is_fixed = np.pad(space.by_input(constraints.fixed, reads_time=False), padding)[is_used]
     is_optional = ~is_fixed & (regressor < fitted.shape[1] - 1)  # the last is the intercept
-    family = (2 * event + (regressor >= space.input_index.time.start))[is_optional]  # the edges, and the baseline
+    # The slopes, the curvatures and the baseline's pieces are three families, and the time's slope is of the last.
+    kind = np.where(regressor == space.input_index.time.start, 2, np.digitize(regressor - n_inputs, [0, features.stop]))
+    family = (3 * event + kind)[is_optional]
     precisions = prior_precisions(start)
     prior_sd = torch.cat([precisions[name].view(n_events, -1) for name in _NAMES], 1).cpu().numpy()[is_used] ** -0.5
     information = block_diag(*regression.information)[np.ix_(is_used.ravel(), is_used.ravel())]
@@ -49,7 +53,7 @@ def with_posterior_hazards(
         count,
         # The events are numbered after the inputs, so that no edge passes for another's reverse.
         Candidates(n_inputs + event[is_optional], regressor[is_optional], family, prior_sd[is_optional]),
-        [InclusionPrior(*_PRIOR, size) for size in np.bincount(family).tolist()],
+        [InclusionPrior(*EDGE_PRIOR, size) for size in np.bincount(family).tolist()],
         None,
         np.ones(is_optional.sum(), dtype=np.bool_),
         rng,
@@ -64,9 +68,11 @@ def with_posterior_hazards(
         coefficients[member, :, -1] += np.log(level)
         for effect, cause in np.argwhere(constraints.fixed):
             evidence[member, effect, cause] = draw.evidence((event == effect) & (node == cause))
-    weight, baseline, intercept = torch.tensor(coefficients).to(members.mask).tensor_split([n_inputs, -1], dim=-1)
-    drawn = members.with_weights(dict(zip(_NAMES, (weight, baseline, intercept[..., 0]), strict=True)))
-    return replace(drawn, hazard_mask=(weight != 0).to(weight)), evidence
+    parts = torch.tensor(coefficients).to(members.mask).tensor_split([n_inputs, n_inputs + features.stop, -1], dim=-1)
+    drawn = members.with_weights(dict(zip(_NAMES, (*parts[:-1], parts[-1][..., 0]), strict=True)))
+    has_edge = parts[0] != 0
+    has_edge[..., features] |= parts[1] != 0
+    return replace(drawn, hazard_mask=has_edge.to(members.mask)), evidence
 
 
 @dataclass(frozen=True)
@@ -82,6 +88,7 @@ class _PoissonRegression:
     @torch.no_grad()
     def of(cls, start: NeuralODE, dataset: Dataset, windows: Int[np.ndarray, " window"]) -> Self:
         assert start.hazard is not None
+        features = start.space.state_index.features
         chunks, knots = -(-len(windows) * start.space.state_index.n_augmented**2 // _CHUNK_ELEMENTS), []
         for chunk in np.array_split(windows, min(chunks, len(windows))):
             for step in start.filter(next(dataset.loader.batches(chunk[None, None]))):
@@ -89,6 +96,8 @@ class _PoissonRegression:
                 happened, expected, frailty, inputs, covariance = (each[0] for each in step.survival)
                 regressors = start.hazard.regressors(inputs)[:, None].repeat(1, happened.shape[1], 1)
                 regressors[..., start.space.input_index.states] += covariance
+                curved = covariance[..., features] * start.hazard.hyperbola_slopes(inputs)[:, None]
+                regressors[..., inputs.shape[-1] :][..., features] += curved
                 knots.append((regressors, happened, expected, frailty))
         return cls(*(torch.cat(part).double().cpu().numpy() for part in zip(*knots, strict=True)))
 

@@ -30,6 +30,7 @@ _PRIOR_SDS = {
     "degrees_of_freedom": 0.7,
     "jump": 0.5,
     "hazard_weight": 0.7,
+    "hazard_curvature": 0.5,
     "hazard_baseline": 0.3,
     "hazard_intercept": 2.0,
     "lstm_weight": 0.3,
