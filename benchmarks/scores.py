@@ -18,11 +18,12 @@ from benchmarks.cases import write_case
 from benchmarks.pages import ROOT, markdown, publish
 
 KEPT = ROOT / "build" / "scores"
-SEEDS = {"shared": (0, 1), "real": (0, 1)}  # of the fits; the other tables have seed 0
+SEEDS = {"shared": (0, 1), "real": (0, 1), "stability": (0, 1)}  # of the fits; the other tables have seed 0
 SMALL = {"patients": 60, "visits": 3}
 OWN: dict[str, tuple[str, dict[str, Any]]] = {
     "mixed-11": ("mixed", {"seed": 11, "variant": 11}),
     **{f"small-{seed}": ("mixed", {"seed": seed, "variant": seed, **SMALL}) for seed in (21, 22)},
+    "small-50": ("mixed", {"seed": 23, "variant": 23, "patients": 50}),
     "awkward-41": ("awkward", {"seed": 41}),
     "drug-31": ("mixed-drug", {"seed": 31, "variant": 31}),
 }
@@ -51,10 +52,21 @@ _STABILITY = {
     "contradicted_by_seed": "Contradicted by another seed",
     "contradicted_by_half": "Contradicted by the other half",
 }
+_LANDMARKS = {"event_auc": "AUC", "brier_skill": "Brier skill", "observed_over_expected": "Observed over expected"}
+_RISKS = {
+    "risk_rmse": "Risk RMSE",
+    "risk_effect_skill": "Effect skill",
+    "band_skill": "Band skill",
+    "sure_but_wrong": "Sure but wrong",
+    "forecast_mse": "Forecast MSE",
+}
+SCORERS = {"stability": "score_stability", "landmarks": "score_risk", "risks": "score_risk"}  # the others have "score"
 TABLES = {
     "shared": (["cascade24", "cascade8", "loop6", "hao-diverse", "unrelated6", "severity7", "small8"], _SIMULATED),
     "stability": (["pbcseq", "paquid"], _STABILITY),
     "real": (["pbcseq", "paquid", "prednisone"], _MEASURED),
+    "landmarks": (["pbcseq", "prednisone"], _LANDMARKS),
+    "risks": (["fatal6"], _RISKS),
     "ward": (["ward"], _EFFECTS),
     "own": ([name for name in OWN if name != "drug-31"], _SIMULATED),
     "drug": (["drug-31"], _MEASURED),
@@ -87,9 +99,7 @@ def main() -> None:
     with ThreadPoolExecutor(args.jobs) as pool:
         jobs = {
             table: {
-                (name, seed): pool.submit(
-                    score, args.shared, "score_stability" if table == "stability" else "score", name, seed
-                )
+                (name, seed): pool.submit(score, args.shared, SCORERS.get(table, "score"), name, seed)
                 for name in TABLES[table][0]
                 for seed in SEEDS.get(table, (0,))
             }

@@ -14,7 +14,7 @@ from ctp_engine.cohort.schema import MIN_PATIENTS, MIN_REPEAT_VISITS
 from ctp_engine.dynamics.state_space import StateSpace
 
 _MIN_PATIENTS_ON_DOSE = 10
-_FAST = 2.0  # a decay per unit of model time at which a feature forgets two thirds within one typical gap
+FAST_DECAY = 2.0  # a decay per unit of model time at which a feature forgets two thirds within one typical gap
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,9 @@ class Evidence:
                     float(f"{end + side * column.sd / 2:.2g}") for end, side in zip(ends, (-1, 1), strict=True)
                 ]
         features = np.array(space.features)
-        return cls(features[is_sparse].tolist(), features[decay[space.state_index.features] > _FAST].tolist(), doses)
+        return cls(
+            features[is_sparse].tolist(), features[decay[space.state_index.features] > FAST_DECAY].tolist(), doses
+        )
 
     def is_rare_dose(self, column: Column, doses: Float[np.ndarray, "*batch"]) -> Bool[np.ndarray, "*batch"]:
         if (known := self.doses.get(column.name)) is None:

@@ -10,7 +10,7 @@ import pandas as pd
 from ctp_engine.errors import InputError
 from ctp_engine.tables.export import to_csv
 
-EDGE_COLUMNS = ("support", "strength", "sign", "origin")
+EDGE_COLUMNS = ("support", "strength", "sign", "origin", "direction")
 _SHAPES = {"static": "shape=box", "treatment": "shape=hexagon", "hidden": "style=dashed", "event": "shape=octagon"}
 
 

@@ -40,6 +40,7 @@ _PRIOR_SDS = {
 _WITHIN_STATE_SD, _BETWEEN_STATES_SD, _OTHER_CORRELATION_SD = 1.0, 0.25, 0.02
 _LOG_PENALTY_SCALE = 0.02  # below this connectivity, the log penalty acts like an L1 penalty
 _REFERENCE_PATIENTS = 100  # the size of cohort for which `Settings.sparsity` is stated
+_PATIENTS_AT_FULL_BAR = 300  # the default bar is then above 5 standard errors, and a higher one drops weak true edges
 
 
 def prior_precisions(model: NeuralODE) -> Weights:
@@ -64,14 +65,14 @@ def sparsity_penalty(
 
     The paper's penalty is the sum of the connectivities, which shrinks true edges as hard as false ones. Its logarithm
     is a significance test instead: an edge stays if it is about `2 * sqrt(sparsity)` standard errors from 0. The bar
-    rises with the cohort's size, as it must for a consistent choice: in a large one, any misfit is significant.
+    rises with the cohort's size, since in a large one a slight misfit is significant too.
     Every interaction must pass the same test, because a false one runs away in a forecast.
     """
     field = model.vector_field
     if settings.penalty == "log":
         sizes = (field.connectivity(), field.interaction.abs())
         edges, interactions = (torch.log1p(size / _LOG_PENALTY_SCALE) for size in sizes)
-        growth = math.sqrt(patients / _REFERENCE_PATIENTS)
+        growth = math.sqrt(min(patients, _PATIENTS_AT_FULL_BAR) / _REFERENCE_PATIENTS)
         return settings.sparsity * (growth * edges * penalised + interactions).sum((1, 2)) / patients
     if settings.penalty == "group":
         size = (field.input_weight.square().sum(2) + field.linear.square() + field.interaction.square() + 1e-10).sqrt()

@@ -21,6 +21,7 @@ from ctp_engine.evaluation.validation import validate_forecasts
 from ctp_engine.learning.calibration import Calibration, cross_fitted_forecasts
 from ctp_engine.learning.context import FitContext
 from ctp_engine.learning.edges import inputs_at_visits
+from ctp_engine.learning.fast_links import with_other_orders
 from ctp_engine.learning.hazards import with_posterior_hazards
 from ctp_engine.learning.laplace import posterior_members
 from ctp_engine.learning.members import diverse_members
@@ -44,7 +45,8 @@ def learn_starts(context: FitContext) -> NeuralODE:
 def refit_on_graphs(context: FitContext, starts: NeuralODE) -> NeuralODE:
     """Each start on its own graph, without the penalty on its edges."""
     context.progress.begin("Refitting on each graph", 0.45)
-    starts = context.training.cut(starts, context.input_effects(starts).strength)
+    effects, inputs = context.input_effects(starts), inputs_at_visits(starts.select([0]), context.visited, 48)[0]
+    starts = with_other_orders(context.training.cut(starts, effects.strength), effects.decay, inputs, context.training)
     length = min(max(len(context.fold) / _AMPLE_PATIENTS, 0.6), 1.0)  # further passes over a small cohort fit its noise
     budget = Budget(context.steps(round(350 * length)), batch_size=round(32 * length), learning_rate=0.015)
     starts = context.training.refit(starts, budget)

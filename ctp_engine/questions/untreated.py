@@ -58,6 +58,8 @@ def untreated_course(
     half_steps = last_visit[:, None] + step_length / 2 * np.arange(2 * n_steps + 1)
     elapsed = STEP_SIZE * torch.arange(n_steps + 1, device=ensemble.device)[:, None]
     noise, forcing = _process_noise(ensemble, past[:, :, -1], random_effects, posterior.exogenous[:, :, -1], elapsed)
+    # Only a forcing reaches a state's descendants. Format 1 added the noise afterwards, and must answer as it did.
+    noise, forcing = (noise, 0 * forcing) if ensemble.is_migrated else (0 * noise, forcing)
     future, future_quadratic = _solve(
         ensemble, past[:, :, -1], random_effects, exogenous.at(half_steps), forcing, solver
     )
@@ -138,8 +140,7 @@ def _process_noise(
     exogenous: Float[Tensor, "member patient exogenous"],
     elapsed: Float[Tensor, "knot 1"],
 ) -> Float[Tensor, "2 member patient knot-1 state"]:
-    """The process noise as what is added to the ODE's solution, and as a smooth forcing of the ODE. One of them is 0:
-    only a forcing reaches a state's descendants, but a migrated model must answer as it did.
+    """The process noise as it accumulates, and the smooth forcing of the ODE that gives it.
 
     It keeps each state at the member's fixed quantile of an Ornstein-Uhlenbeck process, whose mean reversion is the
     Jacobian's diagonal at the last visit. A model with the encoder has no process noise.
@@ -150,7 +151,7 @@ def _process_noise(
     intensity = members.noise.process_covariance.diagonal(dim1=-2, dim2=-1)[:, :, None]
     sd = (intensity * torch.expm1(2 * rate * elapsed) / (2 * rate)).sqrt()
     forcing = (sd[:, :, 1:] - sd[:, :, :-1] * (rate * STEP_SIZE).exp()) * rate / torch.expm1(rate * STEP_SIZE)
-    parts = torch.stack([sd[:, :, 1:] * ensemble.is_migrated, forcing * (not ensemble.is_migrated)])
+    parts = torch.stack([sd[:, :, 1:], forcing])
     return parts * ensemble.draws.process_noise[:, None, None] * (members.estimator == "filter")
 
 
