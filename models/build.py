@@ -75,7 +75,7 @@ def pbc(name: str, effort: float, command: str) -> None:
         "simulated": False,
         "better": {"albumin": "higher", "platelet": "higher"}
         | dict.fromkeys(["bili", "alk.phos", "ast", "protime", "chol", "ascites", "hepato", "spiders"], "lower"),
-        "example": {"outcome": "death"},
+        "example": {"feature": "bili", "outcome": "death"},
         "command": command,
     }
     model = ctp.fit(ctp.read_cohort(training, **read), effort=effort, source=source)
@@ -134,7 +134,7 @@ RECIPES: dict[str, Recipe] = {
         "decline). They enter at unrelated levels and are measured with noise at irregular visits, until they "
         "need full-time care.",
         better=dict.fromkeys(CASCADE, "lower"),
-        example={"feature": "amyloid", "outcome": "care"},
+        example={"feature": "tau", "outcome": "care"},
     ),
     "pbc": pbc,
     "hao": _cascade("Hao", 14),

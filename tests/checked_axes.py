@@ -18,7 +18,7 @@ def checker(function):
 
 install_import_hook([f"ctp_engine.{name}" for name in PACKAGES], "__main__.checker")
 
-from conftest import planted_visits, read_planted  # noqa: E402
+from conftest import planted_endings, planted_visits, read_endings, read_planted  # noqa: E402
 
 import ctp_engine as ctp  # noqa: E402
 from ctp_engine.learning.objective import cyclicity  # noqa: E402
@@ -34,5 +34,8 @@ for state in ("filter", "encoder"):
     model.sweep(cohort.select(cohort.patients[:5]), [1.0, 4.5], [do, do[:1]], curves=True)
     model.effect(cohort.select("p000"), [4.0], ctp.Hold("sugar", 90, 3.5), solver="dopri5")
     model.relation("drug", "sugar")
+model = ctp.fit(read_endings(planted_endings(60, 0)), members=3, effort=0.005, settings=ctp.Settings(voters=2))
+model.risk_effect(cohort.select(cohort.patients[:5]), [1.0, 4.5], do, event_free_at=3.7)
+model.relation("drug", "death")
 treated = read_planted(visits.assign(drug=visits.index % 3 == 0))
 ctp.fit_effects(treated, "drug", "sugar", members=2, effort=0.01).estimate(treated)

@@ -25,11 +25,11 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a CUDA GPU")
 
 
-def planted_visits(patients, seed, visits=7):
+def planted_visits(patients, seed, visits=7, courses=None):
     """sugar -> fat -> score, fat -> swelling, sugar -> stage and drug -> sugar. `salt` is linked to nothing.
 
     Each state relaxes at the rate 0.5 a year towards its causes' sum. `fat` is log-normal, `score` stops at 0 and
-    30, `swelling` is yes/no and `stage` is a grade.
+    30, `swelling` is yes/no and `stage` is a grade. `courses` collects the time, the step and the true `fat`.
     """
     rng = np.random.default_rng(seed)
     state, set_point = rng.normal(size=(5, patients)), 0.3 * rng.normal(size=(5, patients))
@@ -52,7 +52,9 @@ def planted_visits(patients, seed, visits=7):
             pd.DataFrame({"id": ids, "years": time, "site": site, "drug": dose, "swelling": swelling} | columns)
         )
         gap = rng.uniform(0.4, 1.2, patients).round(2)
-        for _ in range(40):
+        for step in range(40):
+            if courses is not None:
+                courses.append((time + step * gap / 40, gap / 40, state[1]))
             causes = np.stack([-0.15 * dose, state[0], -state[1], 0 * dose, state[0]])
             state = state + gap / 40 * 0.5 * (causes + set_point - state)
         time = (time + gap).round(2)
@@ -79,3 +81,34 @@ def newcomers(planted):
     """Six patients whom `planted_model` has not seen, with three or four visits before year 3.7."""
     cohort = planted(6, 1, visits=4)
     return cohort.take(~np.isin(np.arange(24), [15, 23]))
+
+
+def planted_endings(patients, seed):
+    """The planted disease with two competing events. `fat` raises the hazard of death, and moving away has no cause."""
+    courses, rng = [], np.random.default_rng(seed)
+    visits = planted_visits(patients, seed, courses=courses)
+    time, step, fat = np.array(courses).transpose(1, 0, 2)
+    hazards = np.stack([0.1 * np.exp(1.2 * fat), np.full_like(fat, 0.03)])
+    happens = rng.random(hazards.shape) < hazards * step
+    first, last_visit = happens.any(0).argmax(0), visits.groupby("id")["years"].max().to_numpy()
+    everyone = np.arange(patients)
+    end = np.where(happens.any((0, 1)), time[first, everyone] + step[first, everyone], np.inf).round(3)
+    status = np.where(end <= last_visit, 1 + happens[:, first, everyone].argmax(0), 0)
+    endings = pd.DataFrame({"end": np.minimum(end, last_visit), "status": status}, visits["id"].unique())
+    return visits.join(endings, on="id").query("years <= end")
+
+
+def read_endings(visits):
+    ending = {"end": "end", "status": "status", "events": {"death": 1, "moved": 2}}
+    return ctp.read_cohort(visits, id="id", time="years", static=["site"], treatments=["drug"], **ending)
+
+
+@pytest.fixture(scope="session")
+def mortal():
+    """`mortal(patients, seed)` gives a Cohort with events."""
+    return lambda *args: read_endings(planted_endings(*args))
+
+
+@pytest.fixture(scope="session")
+def mortal_model(mortal):
+    return ctp.fit(mortal(300, 0), members=16, device="cpu", effort=0.4, settings=ctp.Settings(voters=4))

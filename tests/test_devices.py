@@ -20,8 +20,9 @@ from ctp_engine.learning.edges import states_at_visits
 from ctp_engine.learning.members import random_hold_effects
 from ctp_engine.learning.objective import AugmentedLagrangian, sparsity_penalty
 from ctp_engine.learning.training import Budget, Trainer
-from ctp_engine.questions.forecast import forecast
+from ctp_engine.questions.forecast import Forecast
 from ctp_engine.questions.plan import InterventionPlan
+from ctp_engine.questions.risks import forecast_risks
 from ctp_engine.questions.summaries import effect_columns, forecast_columns
 
 META = torch.device("meta")
@@ -63,8 +64,8 @@ def test_a_training_step_stays_on_the_device(planted_model, planted, state):
     assert trainer.run(network, Budget(1, 4, 0.01), [np.arange(4)] * 2, term).weights["linear"].is_meta
 
 
-def test_a_what_if_stays_on_the_device(planted_model, newcomers):
-    own = planted_model.ensemble
+def test_a_what_if_stays_on_the_device(mortal_model, newcomers):
+    own = mortal_model.ensemble
     description, tensors = ensemble_contents(own)
     ensemble = restore_ensemble(description, {name: each.to(META) for name, each in tensors.items()})
     vars(ensemble)["graphs"] = own.graphs  # read from the mask once per model
@@ -73,8 +74,11 @@ def test_a_what_if_stays_on_the_device(planted_model, newcomers):
         Histories.of(newcomers, own.space),
         InterventionPlan.of([do], newcomers, own.space.schema, lambda *_: 0),
     )
-    untreated, treated = forecast(ensemble, histories, np.full((6, 1), 3.8), plan)
+    times = np.full((6, 1), 3.8)
+    forecast = Forecast.solve(ensemble, histories, times[:, 0], times[:, 0] + 1, plan)
+    untreated, treated = forecast.at(times)
     columns = [*forecast_columns(ensemble, treated).values(), *effect_columns(untreated, treated).values()]
+    columns += effect_columns(*forecast_risks(forecast, histories.last_time, times)).values()
     assert all(column.is_meta for column in columns)
 
 

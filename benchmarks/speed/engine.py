@@ -54,7 +54,7 @@ def fits(bench: Bench) -> Iterator[Row]:
 
 
 def _fit(bench: Bench, name: str, patients: int) -> tuple[float, int]:
-    cohort = simulate(name, patients).cohort()
+    cohort = simulate(name, patients, events=False).cohort()
     return bench.once(lambda: _fitted(bench, cohort))[1], len(cohort.features)
 
 
@@ -64,7 +64,7 @@ def _fitted(bench: Bench, cohort: Cohort) -> Model:
 
 def _literal_fit(bench: Bench, name: str, patients: int) -> float:
     torch.manual_seed(0)
-    visits = literal.gridded(simulate(name, patients).cohort(), bench.device)
+    visits = literal.gridded(simulate(name, patients, events=False).cohort(), bench.device)
     model = literal.Literal(visits.shape[-1]).to(bench.device)
     optimiser = torch.optim.Adam(model.parameters(), 0.01)
     batches = [visits[torch.randperm(patients)[: literal.BATCH]] for _ in range(1 if bench.quick else TIMED_STEPS)]
@@ -96,7 +96,7 @@ def scaling(bench: Bench) -> Iterator[Row]:
 
 
 def _write_visits(path: Path, patients: int) -> None:
-    simulate("alzheimer", patients).table.to_csv(path, index=False, float_format="%.5g")
+    simulate("alzheimer", patients, events=False).table.to_csv(path, index=False, float_format="%.5g")
 
 
 def _scaled(bench: Bench, path: Path, work: str) -> float:
@@ -116,8 +116,8 @@ def long_history(bench: Bench) -> Iterator[Row]:
 
 
 def _long_history(bench: Bench) -> dict[str, dict[str, float]]:
-    short = simulate("alzheimer", 40 if bench.quick else 600).table
-    long = simulate("alzheimer", 1, seed=1, visits=2000).table.head(50 if bench.quick else 1000)
+    short = simulate("alzheimer", 40 if bench.quick else 600, events=False).table
+    long = simulate("alzheimer", 1, seed=1, visits=2000, events=False).table.head(50 if bench.quick else 1000)
     tables = {"The others alone": short, "With the long one": pd.concat([short, long]), "The long one alone": long}
     cohorts = {name: ctp.read_cohort(table) for name, table in tables.items()}
     model = ctp.Model.load("alzheimer", bench.device)

@@ -16,7 +16,7 @@ from ctp_engine.dynamics.noise import NoiseModel
 from ctp_engine.dynamics.solver import STATE_BOUND
 from ctp_engine.dynamics.vector_field import MAX_LOG_RATE, RandomEffects, VectorField, exposure_after
 
-_MAX_LOG_HAZARD_VARIANCE = 4.0
+_MAX_LOG_HAZARD_VARIANCE = 4.0  # beyond it, the expected hazard would be that of a few impossible states
 
 
 @dataclass(frozen=True)
@@ -213,8 +213,11 @@ def _survive(
     inputs = field.inputs(estimate.mean[..., states], exogenous)
     input_slope = field.input_slope(inputs)[:, :, None]
     slope = hazard.jacobian(inputs)[..., states] * input_slope
-    cross_covariance = slope @ estimate.covariance[..., states, :]
-    variance = (cross_covariance[..., states] * slope).sum(-1).clamp(1e-4, _MAX_LOG_HAZARD_VARIANCE)
+    # The visits settle the covariance. What the events would add to its gradient is slight, and costly.
+    cross_covariance = slope @ estimate.covariance.detach()[..., states, :]
+    variance = (cross_covariance[..., states] * slope).sum(-1) + 1e-4
+    shrinkage = (_MAX_LOG_HAZARD_VARIANCE / variance).clamp(max=1.0)
+    variance, cross_covariance = variance * shrinkage, cross_covariance * shrinkage[..., None]
     log_hazard, frailty = hazard.log_hazard(inputs, variance / 2), variance.expm1()
     happened = (event == torch.arange(1, variance.shape[-1] + 1, device=event.device)).to(variance)
     expected = at_risk * log_hazard.exp()

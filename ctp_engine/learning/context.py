@@ -105,8 +105,12 @@ class FitContext:
         return InputEffects.of(models, inputs, self.horizon / self.space.time_scale.unit)
 
     def steps(self, default: int) -> int:
-        """A stage's number of steps. Large cohorts can resolve more, but need no more passes over the data."""
-        return math.ceil(default * self.arguments.effort * min(max(len(self.fold) / 1000, 1.0) ** 0.25, 2.0))
+        """A stage's number of steps. Large cohorts can resolve more, but need no more passes over the data.
+        The budget is one of knots, so those between the last visits and the ends are paid for with fewer steps."""
+        share_visited = float(self.visited.loader.histories.length.sum() / self.dataset.loader.histories.length.sum())
+        return math.ceil(
+            default * self.arguments.effort * share_visited * min(max(len(self.fold) / 1000, 1.0) ** 0.25, 2.0)
+        )
 
 
 def _draw_folds(cohort: Cohort, space: StateSpace, rng: np.random.Generator) -> Int[np.ndarray, " patient"]:

@@ -24,6 +24,7 @@ _NAMES = (
     "hazard_baseline",
     "hazard_intercept",
 )  # in the order of `Hazard.regressors`
+_ITERATIONS = 20
 _CHUNK_ELEMENTS = 2_000_000  # of covariance, at one knot
 
 
@@ -64,8 +65,8 @@ def with_posterior_hazards(
     for member, draw in enumerate(draws):
         coefficients[member, event[draw.active], regressor[draw.active]] = draw.values
         # Given the slopes, the level's posterior is a gamma distribution. With few events that is far from normal.
-        level = rng.gamma(regression.happened.sum(0) + 0.5) / regression.count(coefficients[member] - fitted)
-        coefficients[member, :, -1] += np.log(level)
+        events = rng.gamma(regression.happened.sum(0) + 0.5)
+        coefficients[member, :, -1] += regression.log_level(coefficients[member] - fitted, events)
         for effect, cause in np.argwhere(constraints.fixed):
             evidence[member, effect, cause] = draw.evidence((event == effect) & (node == cause))
     parts = torch.tensor(coefficients).to(members.mask).tensor_split([n_inputs, n_inputs + features.stop, -1], dim=-1)
@@ -111,7 +112,16 @@ class _PoissonRegression:
         weights = self.expected / (1 + self.frailty * self.expected)
         return (weights[..., None] * self.regressors).transpose(1, 2, 0) @ self.regressors.swapaxes(0, 1)
 
-    def count(self, change: Float[np.ndarray, "event regressor"]) -> Float[np.ndarray, " event"]:
-        """The events that are expected if the coefficients change by so much, given what each knot showed."""
-        frailty = (1 + self.frailty * self.happened) / (1 + self.frailty * self.expected)
-        return (frailty * self.expected * np.exp((self.regressors * change).sum(-1))).sum(0)
+    def log_level(
+        self, change: Float[np.ndarray, "event regressor"], events: Float[np.ndarray, " event"]
+    ) -> Float[np.ndarray, " event"]:
+        """The shift of the intercepts with which so many `events` are expected after this `change` of the coefficients.
+
+        Each knot counts with its posterior frailty, which bounds the share of one whose state is wild or unknown.
+        """
+        expected = self.expected * np.exp((self.regressors * change).sum(-1).clip(-30, 30))
+        level = np.ones(len(events))
+        for _ in range(_ITERATIONS):
+            counts = level * expected * (1 + self.frailty * self.happened) / (1 + self.frailty * level * expected)
+            level *= events / counts.sum(0)
+        return np.log(level)

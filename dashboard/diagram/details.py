@@ -106,7 +106,9 @@ def relation_figure(model: Model, cause: str, effect: str, relation: pd.DataFram
         showlegend=False,
         margin={"l": 40, "r": 8, "t": 8, "b": 40},
         xaxis=axis(plain_text(f"{column.label} ({column.unit})" if column.unit else column.label), **ticks),
-        yaxis=axis(type="log", nticks=6) if is_event else axis(zeroline=True, zerolinecolor="rgba(125,135,148,0.6)"),
+        yaxis=axis(type="log", nticks=6, minorloglabels="complete")
+        if is_event
+        else axis(zeroline=True, zerolinecolor="rgba(125,135,148,0.6)"),
     )
 
 

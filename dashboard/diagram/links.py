@@ -64,7 +64,8 @@ class Link:
 
     def described(self, model: Model) -> str:
         remark = f" ({self.remark})" if self.remark else ""
-        return f"{label(model, self.cause)} {self.verb} {label(model, self.effect)}{remark}"
+        hazard = "the hazard of " * (self.effect in model.schema.events)
+        return f"{label(model, self.cause)} {self.verb} {hazard}{label(model, self.effect)}{remark}"
 
 
 def label(model: Model, name: str) -> str:

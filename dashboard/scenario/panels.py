@@ -244,7 +244,11 @@ class Charts:
         values += [treated.mean[:, position] for treated in what_if.pinned.treated] if what_if.pinned else []
         values += [self.truth[name].to_numpy()] if self.truth is not None else []
         everything = np.concatenate(values)
-        low, high = (0.0, 1.0) if column.kind == "yes_no" else (np.nanmin(everything), np.nanmax(everything))
+        low, high = (
+            (0.0, 1.0)
+            if column.kind == "yes_no" and column.role == "feature"
+            else (np.nanmin(everything), np.nanmax(everything))
+        )
         pad = 0.06 * max(high - low, column.sd)
         return self._shown(name, np.array([low - pad, high + pad]))
 

@@ -3,7 +3,6 @@
 from markupsafe import Markup
 
 from ctp_engine import Column
-from ctp_engine.plots import CONTRAST, TREATED, UNTREATED
 
 from .. import wording
 from ..blocks import answer, join, strong, tag
@@ -15,7 +14,6 @@ MEANING = (
     "also follows its own guess at how this patient's disease goes on."
 )
 _FINDINGS = {"likely": "", "unclear": " The effect is unclear.", "no sign": " There is no sign of an effect."}
-_ACROSS, _PITCH = 20, 11  # icons in a row, and pixels from one to the next
 
 
 def sentence(what_if: WhatIf, stop: int) -> Markup:
@@ -29,10 +27,9 @@ def sentence(what_if: WhatIf, stop: int) -> Markup:
     treatment = described(question.treatments, schema)
     if effect.min[cell] == effect.max[cell] == 0:
         return answer(opening, f". {treatment} shows ", strong("no sign of an effect"), " on that.")
-    low, high = (
-        min(max(untreated + end, 0), 100) for end in wording.rounded_outwards(effect.min[cell], effect.max[cell], 100)
-    )
-    bounds = tag("span", f"between {low:.0f} and {high:.0f}.", style="ctp-whole")
+    before = what_if.sweep.untreated.mean[cell]
+    low, high = (round(100 * min(max(before + end[cell], 0), 1)) for end in (effect.min, effect.max))
+    bounds = tag("span", f"between {low} and {high}.", style="ctp-whole")
     result = join(f"; with the treatment ({treatment[0].lower()}{treatment[1:]}), ", strong(treated), ", ", bounds)
     return answer(opening, result, _FINDINGS[effect.finding[cell]])
 
@@ -41,24 +38,12 @@ def icon_array(what_if: WhatIf, stop: int) -> Markup:
     """Those who have the event either way, then those whom the treatment spares or harms, then the rest."""
     untreated, treated = _counts(what_if, stop)
     either, changed = min(untreated, treated), abs(treated - untreated)
-    groups = [
-        (either, "either way", "currentColor", 8.5),
-        (changed, *(("more", CONTRAST) if treated > untreated else ("fewer", TREATED)), 8.5),
-        (100 - either - changed, "not", UNTREATED, 3.5),
-    ]
-    paths, first = [], 0
-    for count, _, colour, size in groups:
-        places = (divmod(icon, _ACROSS) for icon in range(first, first + count))
-        dots = "".join(f"M{_PITCH * column + 5} {_PITCH * row + 5}h0" for row, column in places)
-        paths.append(f'<path d="{dots}" stroke="{colour}" stroke-width="{size}" stroke-linecap="round"/>')
-        first += count
-    words = f"Of 100 patients: {either} either way, and {changed} {groups[1][1]} with the treatment"
-    picture = f'<svg width="{_ACROSS * _PITCH}" height="{100 // _ACROSS * _PITCH}" role="img" aria-label="{words}">'
-    keys = [
-        Markup('<i style="background:{}"></i>{} {}').format(colour, count, word)
-        for count, word, colour, _ in groups[:2]
-    ]
-    return tag("div", Markup(f"{picture}{''.join(paths)}</svg>"), tag("p", *keys), style="ctp-icons")
+    change = "more" if treated > untreated else "fewer"
+    icons = [tag("i", style=look) for look in ("ctp-either", f"ctp-{change}", "")]
+    grid = join(*(icon * count for icon, count in zip(icons, (either, changed, 100 - either - changed), strict=True)))
+    words = f"Of 100 patients: {either} either way, and {changed} {change} with the treatment"
+    keys = tag("p", icons[0], f"{either} either way", icons[1], f"{changed} {change}")
+    return tag("div", Markup('<div role="img" aria-label="{}">{}</div>').format(words, grid), keys, style="ctp-icons")
 
 
 def _counts(what_if: WhatIf, stop: int) -> tuple[int, int]:

@@ -96,8 +96,8 @@ def _risks(schema: Schema, events: Mapping[str, Any]) -> None:
             )
     header = ["Event", "Within", "Cases", "AUC", "Brier score", "Kaplan-Meier's", "Expected", "Observed"]
     how = (
-        "Risks from the first visit, and from a later day, by models that never saw the patient. An AUC of 1 is "
-        "perfect and 0.5 a coin toss. A lower Brier score is better; Kaplan-Meier gives everyone the same risk."
+        "Risks from up to three random days of each patient's follow-up, by models that never saw them. "
+        "An AUC of 1 is perfect and 0.5 a coin toss. A lower Brier score is better; Kaplan-Meier gives everyone the same risk."
     )
     blocks.write(
         blocks.heading("Risks"),

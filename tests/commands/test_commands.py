@@ -176,3 +176,22 @@ def test_bad_input_gets_one_message_and_status_2(run, tmp_path, line, message):
     assert said.err.count("\n") == 1
     assert message in said.err
     assert not os.listdir(tmp_path)
+
+
+def test_events_go_from_a_fit_to_risks_and_their_evaluation(run, tmp_path):
+    run("simulate alzheimer --patients 60 --out visits.csv")
+    ending = "--end end --status status --events care=1"
+    assert "care" in run(f"fit visits.csv {ending} --members 3 --effort 0.02 -o model").err.splitlines()[-2]
+    model, patients = ctp.load("model"), ctp.read_cohort("visits.csv").select("P07")
+    patients.to_frame().drop(columns=["end", "status"]).to_csv("new.csv", index=False)
+    (tmp_path / "settings.toml").write_text('end = "end"\nstatus = "status"')
+    found = table(
+        run("risk model new.csv --settings settings.toml --times 11 12 --event-free-at 10 --hold tau=9 --effect").out
+    )
+    expected = model.risk_effect(patients, [11, 12], ctp.Hold("tau", 9, patients.times[-1]), event_free_at=10)
+    pd.testing.assert_frame_equal(found, expected.to_frame(), check_dtype=False)
+    assert "care" in json.loads(run(f"evaluate model visits.csv {ending} --json").out)["events"]
+    assert "Kaplan-Meier's" in run("evaluate pbc").out
+    assert "same names" in run("evaluate model visits.csv --end end --status status", 2).err
+    assert "NAME=CODE" in run("fit visits.csv --events care -o other", 2).err
+    assert "has no events" in run("risk hao --after 1", 2).err

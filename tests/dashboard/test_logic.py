@@ -136,7 +136,7 @@ def test_a_drugs_links_are_listed_as_assumed_and_not_as_found():
     model = ctp.load("pbc")
     found, assumed = link_table(model, links_of(model.graph)).split("The links assumed")
     assert "D-penicillamine" not in found
-    assert assumed.count(">D-penicillamine ") == len(model.schema.features)
+    assert assumed.count(">D-penicillamine ") == len(model.schema.outcomes)
 
 
 def test_the_sentence_says_what_the_members_say():

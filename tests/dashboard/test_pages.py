@@ -42,14 +42,15 @@ def test_the_cohort_page_ranks_patients_as_the_engine_does_and_opens_one(visit):
     assert name == table[table["supported"]].sort_values("effect")["patient"].iloc[0]
     patient = study.patients.select(name)
     now = patient.times[-1]
-    effect = study.model.effect(patient, [now + question.ahead], ctp.Hold("amyloid", question.treatment.value, now))
-    assert is_rounded(difference, [effect.mean[0, effect.features.index(question.outcome)]])
+    effect = study.model.effect(patient, [now + question.ahead], ctp.Hold("tau", question.treatment.value, now))
+    effect = effect.with_risks()
+    assert is_rounded(difference, [100 * effect.mean[0, effect.features.index(question.outcome)]])
     assert f"Patient {name}" in tab.click(name).text
 
 
 def test_the_model_page_tells_the_card_and_the_limits(visit):
     card, tab = ctp.load("pbc").card, visit("model").choose("Model", demo_title("pbc"))
-    for shown in (card["validation"]["verdict"], card["source"]["credit"], "Death and dropout are not modelled"):
+    for shown in (card["validation"]["verdict"], card["source"]["credit"], "if no event came first"):
         assert shown in tab.text
 
 

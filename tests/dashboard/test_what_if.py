@@ -31,10 +31,12 @@ def asked(tab):
 
 def assert_shows_the_engines_answer(tab):
     model, patient, time, do, outcome = asked(tab)
-    position = model.schema.features.index(outcome)
-    factor = 100 if model.schema.columns[outcome].kind == "yes_no" else 1
-    untreated, treated = (factor * model.predict(patient, [time], each).mean[0, position] for each in ((), do))
-    effect = model.effect(patient, [time], do)
+    position = model.schema.outcomes.index(outcome)
+    factor = 100 if model.schema.variables[outcome].kind == "yes_no" else 1
+    untreated, treated = (
+        factor * model.predict(patient, [time], each).with_risks().mean[0, position] for each in ((), do)
+    )
+    effect = model.effect(patient, [time], do).with_risks()
     figures = [
         untreated,
         treated,
@@ -90,7 +92,10 @@ def test_treatments_combine_and_a_link_or_another_page_keeps_them(visit):
 def test_the_page_says_what_it_does_not_know(visit):
     tab = visit().type("Exact value", 2000)
     assert "Outside the data. Hardly any patient" in tab.text
-    assert "No link was found in this cohort" in tab.choose("Treat", "Cognitive decline").text
+    assert (
+        "No link was found in this cohort"
+        in tab.choose("Treat", "Cognitive decline").choose("Outcome", "Amyloid burden").text
+    )
     assert "could not be restored" in visit("?model=alzheimer&patient=nobody").text
 
 
@@ -98,26 +103,28 @@ def test_hidden_visits_and_the_true_course_are_set_against_the_forecast(visit):
     tab = visit().type("Hide the latest visits", 2).click("True course")
     assert_shows_the_engines_answer(tab)
     assert "hidden measurements fell inside" in tab.text
-    truth, treated = (tab.page.evaluate(TRACE, ["decline", uid])["y"][-1] for uid in ("truth", "treated"))
-    assert treated == pytest.approx(truth, rel=0.2)
+    for name in ("decline", "care"):
+        truth, treated = (tab.page.evaluate(TRACE, [name, uid])["y"][-1] for uid in ("truth", "treated"))
+        assert treated == pytest.approx(truth, rel=0.2, abs=3)
 
 
 def test_the_searches_lead_to_a_value_that_reaches_the_target(visit):
     tab = visit().click("Dose and response")
-    assert "As Amyloid burden goes from" in tab.text
-    assert "matters most for this patient's Cognitive decline" in tab.click("Which lever matters most?").text
+    assert "As Phosphorylated tau goes from" in tab.text
+    assert "matters most for this patient's risk of Full-time care" in tab.click("Which lever matters most?").text
     tab.click("Reach a target")
     goal = float(tab.page.get_by_role("spinbutton", name="Target").input_value())
     model, patient, time, do, outcome = asked(tab.click("Use this value"))
-    assert model.predict(patient, [time], do).mean[0, model.schema.features.index(outcome)] <= goal
-    assert "None within the supported range" in tab.type("Target", 1).text
+    assert outcome == "care"
+    assert 100 * model.risk(patient, [time], do).mean[0, 0] <= goal
+    assert "None within the supported range" in tab.type("Target", 0.01).text
 
 
 def test_the_exports_hold_the_answer_and_the_report_fits_one_page(visit):
     tab = visit().click("Export")
     model, patient, _, do, _ = asked(tab)
     numbers = pd.read_csv(io.BytesIO(tab.download("Numbers as CSV")))
-    effect = model.effect(patient, numbers["time"].unique().clip(min=patient.times[0]), do).to_frame()
+    effect = model.effect(patient, numbers["time"].unique().clip(min=patient.times[0]), do).with_risks().to_frame()
     np.testing.assert_allclose(numbers["effect_mean"], effect["mean"], atol=0.01)
 
     report = tab.context.new_page()
