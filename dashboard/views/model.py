@@ -97,7 +97,8 @@ def _risks(schema: Schema, events: Mapping[str, Any]) -> None:
     header = ["Event", "Within", "Cases", "AUC", "Brier score", "Kaplan-Meier's", "Expected", "Observed"]
     how = (
         "Risks from up to three random days of each patient's follow-up, by models that never saw them. "
-        "An AUC of 1 is perfect and 0.5 a coin toss. A lower Brier score is better; Kaplan-Meier gives everyone the same risk."
+        "An AUC of 1 is perfect and 0.5 a coin toss. A lower Brier score is better. "
+        "Kaplan-Meier gives everyone the same risk."
     )
     blocks.write(
         blocks.heading("Risks"),
