@@ -20,9 +20,10 @@ from .loading import load, read_card
 from .model import Model
 from .questions.answers import Answer, RiskAnswer, Sweep
 from .questions.benefit import Benefit
-from .questions.interventions import Hold, Intervention, Ramp, Schedule, Shift
+from .questions.interventions import Cap, Hold, Intervention, Ramp, Schedule, Shift, When
 from .questions.risks import FEW_LEFT
 from .questions.searches import Target
+from .questions.sensitivity import e_value
 from .store.bundled import bundled_folder, bundled_names
 from .version import __version__
 
@@ -31,6 +32,7 @@ __all__ = [
     "Answer",
     "Benefit",
     "Cancelled",
+    "Cap",
     "Card",
     "Cohort",
     "Column",
@@ -51,6 +53,7 @@ __all__ = [
     "Shift",
     "Sweep",
     "Target",
+    "When",
     "__version__",
     "bundled_folder",
     "bundled_names",
@@ -59,6 +62,7 @@ __all__ = [
     "demo_patients",
     "demo_truth",
     "dsw",
+    "e_value",
     "fit",
     "fit_effects",
     "graphs",

@@ -28,7 +28,9 @@ from ctp_engine.fitted import FittedModel
 from ctp_engine.questions.answering import AnswerKind, answer_question, sweep_scenarios
 from ctp_engine.questions.answers import Answer, RiskAnswer, Sweep
 from ctp_engine.questions.benefit import Benefit, cohort_benefit
+from ctp_engine.questions.contrast import compare_strategies
 from ctp_engine.questions.interventions import Do, PatientTime
+from ctp_engine.questions.levels import Level
 from ctp_engine.questions.relation import edge_relation, with_directions
 from ctp_engine.questions.searches import OutcomeSearch, Scenario, Target
 from ctp_engine.questions.times import Times
@@ -114,15 +116,47 @@ class Model(FittedModel):
         answers = answer_question(self.ensemble, patients, times, [do], [kind], event_free_at=event_free_at)
         return cast(RiskAnswer, answers[kind][0].risks)
 
+    def crossing(
+        self,
+        patients: Cohort,
+        times: Times,
+        feature: str,
+        above: float | None = None,
+        below: float | None = None,
+        do: Do = (),
+    ) -> Answer:
+        """The chance that the feature's course has been beyond the level at any time from the last visit on."""
+        level = Level.of(self.schema, feature, above, below)
+        if self.ensemble.space.feature_columns[level.position].is_nominal:
+            raise InputError(f"'{feature}' is yes or no, so it has no level to pass. `predict` gives its chance.")
+        return answer_question(self.ensemble, patients, times, [do], ["treated"], level=level)["treated"][0]
+
+    def compare(
+        self,
+        patients: Cohort,
+        times: Times,
+        do: Do,
+        versus: Do = (),
+        by: str | None = None,
+        event_free_at: PatientTime | None = None,
+    ) -> pd.DataFrame:
+        """The average of `do` minus `versus`, with a 95% interval, for each subgroup `by` a column, time and outcome.
+
+        Only the visits up to `event_free_at` are read, by default the earliest start, and only patients who are still
+        followed then count. `attrs` has the `notes` and, if a recorded treatment is set, a sentence on `confounding`
+        for each row.
+        """
+        return compare_strategies(self.ensemble, patients, times, do, versus, by, event_free_at)
+
     def sweep(self, patients: Cohort, times: Times, scenarios: Sequence[Do], curves: bool = False) -> Sweep:
         """Forecasts and effects of several scenarios in one batch. With `curves`, each member's own are kept too."""
         return sweep_scenarios(self.ensemble, patients, times, list(scenarios), curves)
 
     def benefit(
-        self, patients: Cohort, outcome: str, time: PatientTime, do: Do, lower_is_better: bool = True
+        self, patients: Cohort, outcome: str, time: PatientTime, do: Do, lower_is_better: bool = True, versus: Do = ()
     ) -> Benefit:
-        """Each patient's effect on one outcome at one time, and how many of them gain."""
-        return cohort_benefit(self.ensemble, patients, outcome, time, do, lower_is_better)
+        """Each patient's effect on one outcome at one time, against usual care or `versus`, and how many gain."""
+        return cohort_benefit(self.ensemble, patients, outcome, time, do, versus, lower_is_better)
 
     def dose_response(
         self, patient: Cohort, outcome: str, time: float, scenario: Scenario, values: Sequence[float]

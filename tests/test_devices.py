@@ -20,9 +20,9 @@ from ctp_engine.learning.edges import states_at_visits
 from ctp_engine.learning.members import random_hold_effects
 from ctp_engine.learning.objective import AugmentedLagrangian, sparsity_penalty
 from ctp_engine.learning.training import Budget, Trainer
-from ctp_engine.questions.forecast import Forecast
 from ctp_engine.questions.plan import InterventionPlan
 from ctp_engine.questions.risks import forecast_risks
+from ctp_engine.questions.strategies import solve_forecast
 from ctp_engine.questions.summaries import effect_columns, forecast_columns
 
 META = torch.device("meta")
@@ -75,7 +75,7 @@ def test_a_what_if_stays_on_the_device(mortal_model, newcomers):
         InterventionPlan.of([do], newcomers, own.space.schema, lambda *_: 0),
     )
     times = np.full((6, 1), 3.8)
-    forecast = Forecast.solve(ensemble, histories, times[:, 0], times[:, 0] + 1, plan)
+    forecast = solve_forecast(ensemble, histories, times[:, 0], times[:, 0] + 1, plan)
     untreated, treated = forecast.at(times)
     columns = [*forecast_columns(ensemble, treated).values(), *effect_columns(untreated, treated).values()]
     columns += effect_columns(*forecast_risks(forecast, histories.last_time, times)).values()

@@ -3,8 +3,9 @@
 One what-if passes through these modules in turn:
 
     answering       checks the question, and assembles the `Answer`
-    times, plan     the times asked for and the interventions, as arrays
+    times, plan     the times asked for and the interventions' `pieces`, as arrays
     chunks          groups of patients that fit in memory
+    strategies      when each member passes the levels that interventions wait for, by solving:
     forecast        the members' trajectories for one chunk, from:
       untreated       the posterior of the past, and the solution of the ODE from the last visit on
       treated         the deviation from that course under the interventions

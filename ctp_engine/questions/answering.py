@@ -17,7 +17,7 @@ from ctp_engine.dynamics.solver import Solver
 from ctp_engine.ensemble.ensemble import Ensemble
 from ctp_engine.ensemble.format_1 import MIGRATION_NOTE
 from ctp_engine.errors import InputError
-from ctp_engine.questions.answers import Answer, RiskAnswer, Sweep, findings
+from ctp_engine.questions.answers import Answer, CrossingAnswer, RiskAnswer, Sweep, findings
 from ctp_engine.questions.caveats import (
     Caveat,
     patient_caveats,
@@ -27,8 +27,11 @@ from ctp_engine.questions.caveats import (
     survival_caveats,
 )
 from ctp_engine.questions.chunks import Chunk, split_into_chunks
+from ctp_engine.questions.crossing import crossing_columns
 from ctp_engine.questions.forecast import Trajectories
-from ctp_engine.questions.plan import InterventionPlan, PerPatient, UntreatedValue
+from ctp_engine.questions.levels import Level
+from ctp_engine.questions.pieces import PerPatient, UntreatedValue
+from ctp_engine.questions.plan import InterventionPlan
 from ctp_engine.questions.risks import Risks, forecast_risks
 from ctp_engine.questions.summaries import effect_columns, forecast_columns, risk_columns
 from ctp_engine.questions.times import QueryTimes, event_free_times
@@ -46,9 +49,11 @@ def answer_question(
     curves: bool = False,
     solver: str = "rk4",
     event_free_at: object = None,
+    level: Level | None = None,
 ) -> dict[AnswerKind, list[Answer]]:
     """The answers of each kind: one untreated, and a treated one and an effect per scenario. It checks the user's
-    arguments, which are those of `Model.sweep` and `Model.risk`."""
+    arguments, which are those of `Model.sweep` and `Model.risk`. With a `level`, the answers are the chances of having
+    passed it."""
     cohort, space = require_cohort(patients), ensemble.space
     if solver not in get_args(Solver):
         raise InputError(f"There is no solver {solver!r}. Use 'rk4' or 'dopri5'.")
@@ -56,10 +61,10 @@ def answer_question(
         QueryTimes.of(times, cohort, space.time_scale),
         event_free_times(event_free_at, cohort, space.time_scale),
     )
-    plan = InterventionPlan.of(scenarios, cohort, space.schema, _untreated_value(ensemble, cohort))
+    plan = InterventionPlan.of(scenarios, cohort, space.schema, untreated_value_of(ensemble, cohort))
     histories = Histories.of(cohort, space, Endings.event_free(origin))
 
-    results = {kind: _Results(len(query.times), curves) for kind in kinds}
+    results = {kind: _Results(1 if kind == "untreated" else len(scenarios), len(query.times), curves) for kind in kinds}
     is_discounted = np.zeros((len(cohort.patients), len(space.features)), dtype=np.bool_)
     for chunk in split_into_chunks(ensemble, histories, query, plan, origin):
         forecast = chunk.solve(ensemble, cast(Solver, solver))
@@ -68,8 +73,11 @@ def answer_question(
         risks = forecast_risks(forecast, chunk.origin, chunk.times) if space.events else None
         for kind, result in results.items():
             result.add(ensemble, kind, chunk, trajectories, risks)
+            if level:
+                result.crossing.add(chunk, crossing_columns(forecast, level, chunk.times))
 
     ids = np.array(cohort.patients, dtype=object)[query.patient_index]
+    features, unit = tuple(space.feature_columns), space.schema.time_unit
     of_patients = patient_caveats(ensemble, cohort, query, is_discounted)
     of_scenarios = [scenario_caveats(ensemble, query, plan, scenario) for scenario in range(len(scenarios))]
 
@@ -81,12 +89,20 @@ def answer_question(
             event_free, least = result.event_free.of_scenario(scenario).values()
             own_notes = () if of_risks["supported"].all() else notes
             of_risks = _finished(of_risks, space.schema.events.values(), risk_caveats(ensemble, caveats), own_notes)
-            risks = RiskAnswer(ids, query.times, space.events, **of_risks)
+            risks = RiskAnswer(ids, query.times, tuple(space.schema.events.values()), time_unit=unit, **of_risks)
             columns, caveats = (
                 columns | {"event_free": event_free[:, 0], "risks": risks},
                 caveats + survival_caveats(least),
             )
-        return Answer(ids, query.times, space.features, **_finished(columns, space.feature_columns, caveats, notes))
+        columns = _finished(columns, space.feature_columns, caveats, notes)
+        if level:
+            own = slice(level.position, level.position + 1)
+            chances = result.crossing.of_scenario(scenario) | {
+                "supported": columns["supported"][:, own],
+                "notes": columns["notes"],
+            }
+            return CrossingAnswer(ids, query.times, features[own], time_unit=unit, **chances)
+        return Answer(ids, query.times, features, time_unit=unit, **columns)
 
     return {
         kind: [answer(result, 0, of_patients)]
@@ -104,10 +120,11 @@ def sweep_scenarios(
 
 
 class _Columns:
-    """Arrays on the host, filled chunk by chunk. Their last axes are scenario, row and outcome."""
+    """Arrays on the host, filled chunk by chunk. Their last axes are scenario, row and outcome. In a chunk where no
+    intervention acts, one scenario serves for all."""
 
-    def __init__(self, n_rows: int, curves: bool) -> None:
-        self._n_rows, self._curves = n_rows, curves
+    def __init__(self, n_scenarios: int, n_rows: int, curves: bool) -> None:
+        self._shape, self._curves = (n_scenarios, n_rows), curves
         self._columns: dict[str, np.ndarray] = {}
 
     def add(self, chunk: Chunk, columns: dict[str, Tensor]) -> None:
@@ -115,19 +132,20 @@ class _Columns:
             if self._curves or name != "curves":
                 values = column.cpu().numpy()[..., chunk.is_asked, :]
                 if name not in self._columns:
-                    self._columns[name] = np.empty((*values.shape[:-2], self._n_rows, values.shape[-1]), values.dtype)
+                    self._columns[name] = np.empty((*values.shape[:-3], *self._shape, values.shape[-1]), values.dtype)
                 self._columns[name][..., chunk.rows, :] = values
 
     def of_scenario(self, scenario: int) -> dict[str, Any]:
-        """Where no intervention acts, one scenario serves for all."""
-        return {name: each[..., min(scenario, each.shape[-3] - 1), :, :] for name, each in self._columns.items()}
+        return {name: each[..., scenario, :, :] for name, each in self._columns.items()}
 
 
 class _Results:
     """One kind of answer."""
 
-    def __init__(self, n_rows: int, curves: bool) -> None:
-        self.features, self.risks, self.event_free = (_Columns(n_rows, curves) for _ in range(3))
+    def __init__(self, n_scenarios: int, n_rows: int, curves: bool) -> None:
+        self.features, self.risks, self.event_free, self.crossing = (
+            _Columns(n_scenarios, n_rows, curves) for _ in range(4)
+        )
         self._out_of_support: list[np.ndarray] = []
 
     def add(
@@ -165,7 +183,7 @@ def _finished(
     return columns | {"notes": (*(note for caveat in caveats for note in caveat.notes), *notes)}
 
 
-def _untreated_value(ensemble: Ensemble, cohort: Cohort) -> UntreatedValue:
+def untreated_value_of(ensemble: Ensemble, cohort: Cohort) -> UntreatedValue:
     """Where a ramp starts from: a feature's mean untreated forecast, or the dose last recorded by then."""
 
     @cache  # the ramps of a sweep mostly start together

@@ -1,11 +1,14 @@
 """What a model answers, in the table's own units."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int, Shaped
+
+from ctp_engine.cohort.column import Column
 
 NEGLIGIBLE = 0.05  # standard deviations of the feature in the cohort
 
@@ -28,11 +31,12 @@ class Answer:
 
     patient: Shaped[np.ndarray, " row"]
     time: Float[np.ndarray, " row"]
-    features: tuple[str, ...]
+    columns: tuple[Column, ...]  # the outcomes, with their labels and units
     mean: Float[np.ndarray, "row feature"]
     min: Float[np.ndarray, "row feature"]
     max: Float[np.ndarray, "row feature"]
     supported: Bool[np.ndarray, "row feature"]
+    time_unit: str
     low: Float[np.ndarray, "row feature"] | None = None  # forecasts only
     high: Float[np.ndarray, "row feature"] | None = None
     agreeing: Int[np.ndarray, "row feature"] | None = None  # effects only: the members whose effect has the mean's sign
@@ -41,6 +45,10 @@ class Answer:
     notes: tuple[str, ...] = ()  # why something is not supported, and what looks wrong in the visits
     event_free: Float[np.ndarray, " row"] | None = None  # if the model has events: the chance of getting that far
     risks: "RiskAnswer | None" = None  # the same question's answer for those events
+
+    @cached_property
+    def features(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
 
     def __repr__(self) -> str:
         return f"Answer({len(self.time)} rows of {len(self.features)} {self._OUTCOME}s; see to_frame())"
@@ -59,6 +67,24 @@ class Answer:
             }
         )
 
+    def minus(self, other: "Answer") -> "Answer":
+        """The effect of this scenario against another, paired member by member. Both need their `curves`."""
+        assert self.curves is not None and other.curves is not None
+        curves = self.curves - other.curves
+        mean, lowest, highest = curves.mean(0), curves.min(0), curves.max(0)
+        effect = Answer(
+            self.patient,
+            self.time,
+            self.columns,
+            mean,
+            lowest,
+            highest,
+            self.supported & other.supported,
+            self.time_unit,
+        )
+        finding = findings(lowest, highest, np.array([column.sd for column in self.columns]))
+        return replace(effect, agreeing=(curves * np.sign(mean) > 0).sum(0), finding=finding, curves=curves)
+
     def with_risks(self) -> "Answer":
         """With each event's risk as one more feature, whose `low` and `high` are NaN."""
         if self.risks is None:
@@ -69,7 +95,7 @@ class Answer:
                 other = getattr(self.risks, name)
                 columns[name] = np.concatenate([own, self.risks.mean * np.nan if other is None else other], axis=-1)
         notes = tuple(dict.fromkeys([*self.notes, *self.risks.notes]))
-        return replace(self, features=(*self.features, *self.risks.features), notes=notes, risks=None, **columns)
+        return replace(self, columns=(*self.columns, *self.risks.columns), notes=notes, risks=None, **columns)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,6 +103,14 @@ class RiskAnswer(Answer):
     """Risks, or their changes under a treatment. Its `features` are the events."""
 
     _OUTCOME: ClassVar[str] = "event"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CrossingAnswer(Answer):
+    """The chance that its one feature has passed a level."""
+
+    def to_frame(self) -> pd.DataFrame:
+        return super().to_frame().drop(columns="feature")
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ from ctp_engine.cohort.schema import Schema
 from ctp_engine.ensemble.ensemble import Ensemble
 from ctp_engine.questions.answering import sweep_scenarios
 from ctp_engine.questions.interventions import PatientTime
+from ctp_engine.questions.pieces import as_interventions
 from ctp_engine.questions.times import time_per_patient
 
 _MIN_DISTINCT = 5  # values, for a rank correlation
@@ -92,14 +93,22 @@ class Benefit:
 
 
 def cohort_benefit(
-    ensemble: Ensemble, patients: Cohort, outcome: str, time: PatientTime, do: object, lower_is_better: bool
+    ensemble: Ensemble,
+    patients: Cohort,
+    outcome: str,
+    time: PatientTime,
+    do: object,
+    versus: object,
+    lower_is_better: bool,
 ) -> Benefit:
     position = ensemble.space.schema.outcome_position(outcome)
     times = time_per_patient(time, require_cohort(patients), "time").tolist()
     asked = {patient: own for patient, own in zip(patients.patients, times, strict=True) if math.isfinite(own)}
-    sweep = sweep_scenarios(ensemble, patients, asked, [do]).with_risks()
-    effect = sweep.effects[0]
-    columns = {"untreated": sweep.untreated.mean, "treated": sweep.treated[0].mean, "effect": effect.mean}
+    other = as_interventions(versus)
+    sweep = sweep_scenarios(ensemble, patients, asked, [do, other] if other else [do], curves=bool(other)).with_risks()
+    treated, control = sweep.treated[0], sweep.treated[1] if other else sweep.untreated
+    effect = treated.minus(control) if other else sweep.effects[0]
+    columns = {"untreated": control.mean, "treated": treated.mean, "effect": effect.mean}
     columns |= {name: getattr(effect, name) for name in ("min", "max", "agreeing", "finding", "supported")}
     of_outcome = {name: values[:, position] for name, values in columns.items()}
     return Benefit(pd.DataFrame({"patient": effect.patient, "time": effect.time, **of_outcome}), lower_is_better)

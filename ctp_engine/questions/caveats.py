@@ -65,7 +65,9 @@ def scenario_caveats(ensemble: Ensemble, query: QueryTimes, plan: InterventionPl
         column = space.schema.columns[space.nodes[node]]
         pieces = np.flatnonzero((plan.scenario == scenario) & (plan.node == node))
         if column.role == "treatment":
-            is_rare = evidence.is_rare_dose(column, plan.value[pieces]) & ~plan.is_relative[pieces, None]
+            is_rare = (
+                evidence.is_rare_dose(column, plan.value[pieces]) & ~(plan.is_relative | plan.is_cap)[pieces, None]
+            )
             is_on = np.where(is_rare, plan.start[pieces], np.inf).min(0)[query.patient_index] < query.times
             if is_on.any():
                 caveats.append(Caveat((_dose_note(column),), is_on[:, None] & paths[node]))

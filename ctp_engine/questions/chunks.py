@@ -13,6 +13,7 @@ from ctp_engine.ensemble.ensemble import Ensemble
 from ctp_engine.questions.forecast import Forecast
 from ctp_engine.questions.plan import InterventionPlan
 from ctp_engine.questions.risks import solved_until
+from ctp_engine.questions.strategies import solve_forecast
 from ctp_engine.questions.times import QueryTimes
 
 _CPU_BUDGET = 12_000_000  # elements in a chunk's largest tensors together
@@ -30,7 +31,7 @@ class Chunk:
 
     def solve(self, ensemble: Ensemble, solver: Solver = "rk4") -> Forecast:
         since, until = np.minimum(self.times.min(1), self.origin), solved_until(ensemble.space, self.times)
-        return Forecast.solve(ensemble, self.histories, since, until, self.plan, solver)
+        return solve_forecast(ensemble, self.histories, since, until, self.plan, solver)
 
 
 def split_into_chunks(
@@ -47,6 +48,7 @@ def split_into_chunks(
     solved_from = np.minimum(origin, plan.start.min(0, initial=np.inf))[patients]
     until = np.maximum.reduceat(query.times, first[patients])
     steps = (until - solved_from).clip(min=0) / (STEP_SIZE * space.time_scale.unit) + 2
+    steps += ensemble.members.n_models * len(set(plan.levels))  # each member's moment of passing a level splits a step
     sizes = np.stack([histories.length[patients], steps, query.count[patients]])
     # A chunk's patients have sizes that round to the same powers of 2, so one long history slows nobody else.
     buckets = np.array([1, 64, 4096]) @ np.ceil(np.log2(sizes.clip(min=32 if len(patients) < 500 else 8)))
@@ -57,7 +59,7 @@ def split_into_chunks(
     for bucket in np.unique(buckets):
         similar = np.flatnonzero(buckets == bucket)
         n_knots, n_steps, n_times = sizes[:, similar].max(1)
-        dense_output = (plan.n_scenarios + 1) * ((9 if space.events else 3) * n_steps + n_times)
+        dense_output = (plan.n_scenarios + 1) * ((12 if space.events or plan.levels else 6) * n_steps + n_times)
         per_member = states * (dense_output + n_knots * ensemble.members.vector_field.n_units)
         per_patient = ensemble.members.n_models * (
             per_member + (n_knots if has_past else 2) * space.state_index.n_augmented**2

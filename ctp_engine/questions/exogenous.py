@@ -18,7 +18,7 @@ class Exposures:
 
     knots: Float[Tensor, "patient knot"]  # in the table's time
     at_knots: Float[Tensor, "member scenario patient knot exposure"]
-    doses: Float[Tensor, "scenario patient knot exposure"]  # in force from each knot on
+    doses: Float[Tensor, "#member scenario patient knot exposure"]  # in force from each knot on
     rate: Float[Tensor, "member 1 1 1 exposure"]  # per unit of the table's time
 
     def at(self, times: Float[np.ndarray, "patient time"]) -> Float[Tensor, "member scenario patient time exposure"]:

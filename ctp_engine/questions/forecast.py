@@ -1,6 +1,6 @@
 """The members' trajectories for one chunk of patients, on the device."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -22,7 +22,7 @@ from ctp_engine.questions.extrapolation import (
 )
 from ctp_engine.questions.plan import InterventionPlan
 from ctp_engine.questions.plausible import PlausibleRange
-from ctp_engine.questions.treated import Deviation, SetFeatures, set_features, treated_deviation
+from ctp_engine.questions.treated import Deviation, FeatureBounds, feature_bounds, treated_deviation
 from ctp_engine.questions.untreated import UntreatedCourse, untreated_course
 
 _DISCOUNTED = 3.0  # standard deviations of the measurement noise
@@ -44,18 +44,18 @@ class Trajectories:
 @dataclass(frozen=True)
 class TreatedTrajectories(Trajectories):
     untreated: Trajectories
-    assigned: SetFeatures
+    bounds: FeatureBounds
     is_affected: Bool[Tensor, "member scenario patient time feature"]
 
     @cached_property
     def values(self) -> Float[Tensor, "member scenario patient time feature"]:
-        values = torch.where(self.assigned.is_set, self.assigned.values, self.readout.expected_values(self.states))
-        return torch.where(self.is_affected, values, self.untreated.values).contiguous()
+        values = torch.where(self.is_affected, self.readout.expected_values(self.states), self.untreated.values)
+        return values.clamp(*self.bounds.values).contiguous()
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """The solved courses, which can be read at any times from `since` to `until`."""
+    """The solved courses, which can be read at any times that they were solved for."""
 
     ensemble: Ensemble
     plan: InterventionPlan
@@ -65,22 +65,37 @@ class Forecast:
     treatment: tuple[Deviation, ExtrapolationSteps] | None  # None without any intervention
 
     @classmethod
-    def solve(
+    def untreated_only(
         cls,
         ensemble: Ensemble,
         histories: Histories,
-        since: Float[np.ndarray, " patient"],
         until: Float[np.ndarray, " patient"],
-        plan: InterventionPlan,
-        solver: Solver = "rk4",
+        with_past: bool,
+        solver: Solver,
     ) -> Self:
-        with_past = bool((np.minimum(since, plan.start.min(0, initial=np.inf)) < histories.last_time).any())
-        course, treatment = untreated_course(ensemble, histories, until, with_past, solver), None
-        if len(plan.node):
-            deviation = treated_deviation(ensemble, histories, course, plan, until, solver)
-            treatment = deviation, treated_extrapolation(ensemble, course, deviation)
-        limits = PlausibleRange.of(ensemble, histories)
-        return cls(ensemble, plan, limits, course, untreated_extrapolation(ensemble, course), treatment)
+        course, plan = (
+            untreated_course(ensemble, histories, until, with_past, solver),
+            InterventionPlan.empty(len(until)),
+        )
+        return cls(
+            ensemble,
+            plan,
+            PlausibleRange.of(ensemble, histories),
+            course,
+            untreated_extrapolation(ensemble, course),
+            None,
+        )
+
+    def treated(
+        self, histories: Histories, plan: InterventionPlan, until: Float[np.ndarray, " patient"], solver: Solver
+    ) -> Self:
+        """The same patients under this plan, with its levels passed when it says."""
+        if not np.isfinite(plan.onset).any():
+            return replace(self, plan=plan, treatment=None)
+        deviation = treated_deviation(self.ensemble, histories, self.course, plan, until, solver)
+        return replace(
+            self, plan=plan, treatment=(deviation, treated_extrapolation(self.ensemble, self.course, deviation))
+        )
 
     @property
     def is_discounted(self) -> Bool[Tensor, "patient feature"]:
@@ -102,20 +117,20 @@ class Forecast:
         widening = self._offsets * extrapolation.effect_widening(change)
         if ensemble.is_migrated:
             change = migrated_change(ensemble, change, untreated.states)
-        assigned = set_features(ensemble, plan, times, times, untreated.states[:, 0])
-        states = torch.where(assigned.is_set, assigned.states, self.limits.confine(unconfined + change + widening))
+        bounds = feature_bounds(ensemble, plan, times, times, untreated.states[:, 0])
+        states = self.limits.confine(unconfined + change + widening)
 
         # Where no path of a member's own graph has reached, its deviation is 0 up to rounding. The untreated cells are
         # copied there, and laid out alike so that they are summed in the same order, which makes the effect exactly 0.
-        is_affected = assigned.is_set | self.is_reached(ensemble.graphs.paths, times)
-        in_any_member = is_affected.any(0)
+        is_affected = self.is_reached(ensemble.graphs.paths, times)
+        in_any_member = is_affected.any(0) | (bounds.values[0] == bounds.values[1]).any(0)
         return untreated, TreatedTrajectories(
             ensemble.readout,
-            torch.where(is_affected, states, untreated.states).contiguous(),
+            torch.where(is_affected, states, untreated.states).clamp(*bounds.states).contiguous(),
             untreated.supported & ~(in_any_member & extrapolation.unsupported),
             untreated.out_of_support | (in_any_member & extrapolation.out_of_support),
             untreated,
-            assigned,
+            bounds,
             is_affected,
         )
 

@@ -4,7 +4,7 @@ A start or an end is one time for everyone, or a mapping from patient id to a ti
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 PatientTime = float | Mapping[str, float]
 
@@ -54,5 +54,31 @@ class Schedule:
     values: Sequence[float | str | bool]
 
 
-Intervention = Hold | Shift | Ramp | Schedule
+@dataclass(frozen=True)
+class Cap:
+    """Keep a feature or a dose within a limit, from `start` until `end`. Within it, a feature follows its own dynamics."""
+
+    feature: str
+    start: PatientTime
+    end: PatientTime | None = None
+    _: KW_ONLY
+    at_most: float | None = None
+    at_least: float | None = None
+
+
+@dataclass(frozen=True)
+class When:
+    """Apply `then` from the first moment, at or after its start, at which a member's feature is beyond a level.
+
+    It keeps its own times, and overrides whatever else sets the same column.
+    """
+
+    feature: str
+    _: KW_ONLY
+    then: Hold | Shift | Ramp | Schedule | Cap
+    above: float | None = None
+    below: float | None = None
+
+
+Intervention = Hold | Shift | Ramp | Schedule | Cap | When
 Do = Intervention | Iterable[Intervention] | None  # one scenario

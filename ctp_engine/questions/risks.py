@@ -44,8 +44,8 @@ def forecast_risks(
     graphs, step_length = ensemble.graphs, HAZARD_STEP * ensemble.space.time_scale.unit
     n_steps = np.floor((times.max(1) - origin).clip(min=0) / step_length) + 1
     even = origin[:, None] + step_length * np.minimum(np.arange(n_steps.max() + 1), n_steps[:, None])
-    reaches = graphs.event_paths.max((0, 2))[plan.node]
-    knots = merged_knots([even, plan.start[reaches].T, plan.end[reaches].T], origin, even[:, -1])
+    reaches = graphs.event_paths.max((0, 2))[plan.node] & (forecast.treatment is not None)
+    knots = merged_knots([even, plan.switches(reaches)], origin, even[:, -1])
     even_midpoints, midpoints = ((each[:, 1:] + each[:, :-1]) / 2 for each in (even, knots))
 
     untreated, treated = forecast.at(midpoints) if reaches.any() else (forecast.untreated(midpoints),) * 2

@@ -13,7 +13,7 @@ NOMINAL_COVERAGE = 0.9  # of `low` to `high`
 
 def forecast_columns(ensemble: Ensemble, trajectories: Trajectories) -> dict[str, Tensor]:
     """The envelope, and the prediction interval of a measurement."""
-    columns = _envelope(trajectories.values)
+    columns = envelope(trajectories.values)
     mean, sd = predictive_moments(ensemble, trajectories.states)
     below, above = ensemble.interval_quantiles
     low, high = (ensemble.readout.measured_values(mean + quantile * sd) for quantile in (-below, above))
@@ -24,13 +24,13 @@ def forecast_columns(ensemble: Ensemble, trajectories: Trajectories) -> dict[str
 
 
 def risk_columns(risks: Risks) -> dict[str, Tensor]:
-    return _envelope(risks.values) | {"supported": risks.supported, "curves": risks.values}
+    return envelope(risks.values) | {"supported": risks.supported, "curves": risks.values}
 
 
 def effect_columns(untreated: Trajectories | Risks, treated: Trajectories | Risks) -> dict[str, Tensor]:
     """The envelope of the differences, paired member by member."""
     differences = treated.values - untreated.values
-    columns = _envelope(differences)
+    columns = envelope(differences)
     agreeing = (differences * columns["mean"].sign() > 0).sum(0)
     return columns | {"agreeing": agreeing, "supported": treated.supported, "curves": differences}
 
@@ -43,7 +43,7 @@ def predictive_moments(
     return mean, ((states - mean).square() + ensemble.readout.measurement_sd(states).square()).mean(0).sqrt()
 
 
-def _envelope(values: Float[Tensor, " member *batch"]) -> dict[str, Tensor]:
+def envelope(values: Float[Tensor, " member *batch"]) -> dict[str, Tensor]:
     lowest, highest = values.amin(0), values.amax(0)
     # Summed as distances from the lowest, so that members that agree give exactly their value.
     return {"mean": lowest + (values - lowest).mean(0), "min": lowest, "max": highest}

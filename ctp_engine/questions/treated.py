@@ -17,6 +17,7 @@ from torch import Tensor
 from ctp_engine.cohort.schema import HIDDEN
 from ctp_engine.dynamics.histories import Histories
 from ctp_engine.dynamics.solver import STEP_SIZE, DenseOutput, Solver, locate_steps, solver_step, within_step
+from ctp_engine.dynamics.state_space import OPEN_END
 from ctp_engine.dynamics.vector_field import RandomEffects, VectorField, exposure_after
 from ctp_engine.ensemble.ensemble import Ensemble
 from ctp_engine.questions.exogenous import Exposures, exposure_rate
@@ -31,7 +32,7 @@ class Deviation:
     solution: DenseOutput  # of each member and scenario
     exposure_change: Exposures | None  # of each scenario; None unless a treatment is set
     exogenous: Float[Tensor, "member scenario patient step exogenous"]  # under treatment, at each step's midpoint
-    is_set: Bool[Tensor, "scenario patient step feature"]
+    is_set: Bool[Tensor, "scenario patient step feature"]  # or capped, in any member
     is_affected: Bool[Tensor, "scenario patient step feature"]
 
     def at(
@@ -42,32 +43,35 @@ class Deviation:
         return change + field.feedthrough_of(self.exposure_change.at(times)) if self.exposure_change else change
 
 
-class SetFeatures(NamedTuple):
-    """The features that a plan sets. Without a shift, all members agree and their axis has length 1."""
+class FeatureBounds(NamedTuple):
+    """An `Assignment` of the features. While all members agree, their axis has length 1."""
 
-    is_set: Bool[Tensor, "scenario patient time feature"]
-    values: Float[Tensor, "member scenario patient time feature"]  # in the table's units
-    states: Float[Tensor, "member scenario patient time feature"]
+    values: Float[Tensor, "2 member scenario patient time feature"]  # in the table's units
+    states: Float[Tensor, "2 member scenario patient time feature"]
+
+    @property
+    def is_bounded(self) -> Bool[Tensor, "member scenario patient time feature"]:
+        return self.values.isfinite().any(0)
 
 
-def set_features(
+def feature_bounds(
     ensemble: Ensemble,
     plan: InterventionPlan,
     active_at: Float[np.ndarray, "patient time"],
     times: Float[np.ndarray, "patient time"],
     untreated: Float[Tensor, "member patient time feature"],
-) -> SetFeatures:
+) -> FeatureBounds:
     """`InterventionPlan.assignment` for the features, with each shift added to the members' `untreated` states."""
     assignment = plan.assignment(np.arange(len(ensemble.space.features)), active_at, times)
-    is_set, is_relative, values = (torch.tensor(part, device=ensemble.device) for part in assignment)
-    readout = ensemble.readout
-    if not plan.is_relative.any():
-        return SetFeatures(is_set, values[None], readout.states_of(values[None]))
-    untreated_values = readout.expected_values(untreated)
-    values = (values + is_relative * untreated_values[:, None]).clamp(*readout.limits)
-    # Many states show the same grade or ceiling, so a shift keeps what the value does not tell about the state.
-    remainder = (untreated - readout.states_of(untreated_values))[:, None]
-    return SetFeatures(is_set, values, readout.states_of(values) + is_relative * remainder)
+    values, is_relative = (torch.tensor(part, device=ensemble.device) for part in assignment)
+    readout, remainder = ensemble.readout, untreated.new_zeros(())
+    if plan.is_relative.any():
+        untreated_values = readout.expected_values(untreated)
+        values = torch.where(is_relative, (values + untreated_values[:, None]).clamp(*readout.limits), values)
+        # Many states show the same grade or ceiling, so a shift keeps what the value does not tell about the state.
+        remainder = is_relative * (untreated - readout.states_of(untreated_values))[:, None]
+    states = torch.where(values.isfinite(), readout.states_of(values) + remainder, (OPEN_END * values.sign()).float())
+    return FeatureBounds(values, states)
 
 
 def treated_deviation(
@@ -82,7 +86,7 @@ def treated_deviation(
     space, field, device = ensemble.space, ensemble.members.vector_field, ensemble.device
     features, exposures = space.state_index.features, space.input_index.exogenous.exposures
     sets_doses = bool((plan.node >= space.nodes.index(HIDDEN)).any())  # only treatments can be set beyond the features
-    knots = _knots(plan, untreated, until, STEP_SIZE * space.time_scale.unit, histories if sets_doses else None)
+    knots = treated_knots(plan, untreated, until, STEP_SIZE * space.time_scale.unit, histories if sets_doses else None)
     midpoints = (knots[:, 1:] + knots[:, :-1]) / 2
     half_steps = np.empty((len(knots), 2 * midpoints.shape[1] + 1))
     half_steps[:, ::2], half_steps[:, 1::2] = knots, midpoints
@@ -99,21 +103,20 @@ def treated_deviation(
 
     # A set value may jump at a knot, so each step has its own start, midpoint and end.
     stages = (2 * np.arange(midpoints.shape[1])[:, None] + np.arange(3)).ravel()
-    assigned = set_features(
+    bounds = feature_bounds(
         ensemble, plan, midpoints.repeat(3, axis=1), half_steps[:, stages], outputs[:, :, stages, features]
     )
-    is_set = assigned.is_set[:, :, ::3]
     solution = _solve(
         ensemble,
         states,
         untreated.random_effects,
         torch.cat([untreated_exogenous[:, None], exogenous], dim=1),
-        is_set,
-        assigned.states - dosed_outputs[..., stages, features],
+        bounds.states - dosed_outputs[..., stages, features],
         torch.tensor(np.diff(knots) / space.time_scale.unit, dtype=torch.float32, device=device),
         solver,
     )
-    reached_at = plan.earliest_starts(ensemble.graphs.possible_paths[None])[0]
+    reached_at = plan.earliest_starts(ensemble.graphs.paths).min(0)
+    is_set = bounds.is_bounded[..., ::3, :].any(0)
     is_affected = torch.tensor(reached_at[:, :, None] <= midpoints[..., None], device=device)
     return Deviation(knots, solution, exposure_change, exogenous[..., 1::2, :], is_set, is_affected)
 
@@ -123,39 +126,40 @@ def _solve(
     untreated: Float[Tensor, "member patient half_step state"],
     random_effects: RandomEffects,
     exogenous: Float[Tensor, "member scenario_with_control patient half_step exogenous"],
-    is_set: Bool[Tensor, "scenario patient step feature"],
-    set_deviation: Float[Tensor, "member scenario patient stage feature"],
+    bounds: Float[Tensor, "2 member scenario patient stage feature"],
     dt: Float[Tensor, "patient step"],
     solver: Solver,
 ) -> DenseOutput:
-    """Integrate the deviation, with the features that are set clamped to `set_deviation`.
+    """Integrate the deviation, projected into its `bounds` at every stage.
 
     A control without any intervention goes first among the scenarios. It gives `f(x)` in the same batch as `f(x + d)`.
     """
     field, n_hidden = ensemble.members.vector_field, ensemble.space.state_index.n_hidden
-    with_hidden_and_control = partial(torch.nn.functional.pad, pad=(0, n_hidden, 0, 0, 0, 0, 1, 0))
-    clamped, targets = with_hidden_and_control(is_set).unbind(2), with_hidden_and_control(set_deviation).unbind(3)
+    lower, upper = (
+        torch.nn.functional.pad(bound, (0, n_hidden, 0, 0, 0, 0, 1, 0), value=free).unbind(3)
+        for bound, free in zip(bounds, (-OPEN_END, OPEN_END), strict=True)
+    )
     states = untreated[:, None].unbind(3)
     inputs = exogenous.flatten(1, 2).unbind(2)
     random_effects = random_effects.map(lambda effect: effect.repeat(1, exogenous.shape[1], 1))
 
     def derivative(step: int, fraction: float | Tensor, deviation: Tensor) -> Tensor:
-        deviation = torch.where(clamped[step], within_step(targets, step, fraction, stride=3), deviation)
+        deviation = deviation.clamp(*(within_step(bound, step, fraction, stride=3) for bound in (lower, upper)))
         state = (deviation + within_step(states, step, fraction)).flatten(1, 2)
         derivatives = field(state, random_effects, within_step(inputs, step, fraction)).view(deviation.shape)
         return derivatives - derivatives[:, :1]
 
-    deviation, parabolas = torch.zeros_like(targets[0]), []
+    deviation, parabolas = torch.zeros_like(lower[0]), []
     for step, step_size in enumerate(dt[..., None].unbind(1)):
-        first, middle, last = targets[3 * step : 3 * step + 3]
-        start = torch.where(clamped[step], first, deviation)
+        first, middle, last = zip(lower[3 * step : 3 * step + 3], upper[3 * step : 3 * step + 3], strict=True)
+        start = deviation.clamp(*first)
         end, quadratic = solver_step(partial(derivative, step), start, step_size, solver)
-        deviation = torch.where(clamped[step], last, end)
-        parabolas.append((start, deviation, torch.where(clamped[step], 4 * middle - 2 * (first + last), quadratic)))
+        midway, deviation = ((start + end) / 2 + quadratic / 4).clamp(*middle), end.clamp(*last)
+        parabolas.append((start, deviation, 4 * midway - 2 * (start + deviation)))
     return DenseOutput(*(torch.stack(part, dim=3)[:, 1:] for part in zip(*parabolas, strict=True)))
 
 
-def _knots(
+def treated_knots(
     plan: InterventionPlan,
     untreated: UntreatedCourse,
     until: Float[np.ndarray, " patient"],
@@ -172,7 +176,7 @@ def _knots(
     first_step = np.floor((start - last_visit) / step_length)
     n_steps = int(np.round((stop - last_visit) / step_length - first_step).max())
     even = last_visit[:, None] + step_length * (first_step[:, None] + np.arange(n_steps + 1))
-    points = [even, plan.start.T, plan.end.T]
+    points = [even, plan.switches()]
     if histories is not None:
         rows = histories.padded_rows()
         dose_changes = np.diff(histories.dose[rows], axis=1, prepend=0.0).any(-1)
@@ -192,9 +196,9 @@ def _exposure_change(
     rows = histories.padded_rows()
     knots_so_far = torch.searchsorted(torch.tensor(histories.time[rows]), torch.tensor(midpoints), right=True).numpy()
     in_force = np.take_along_axis(rows, (knots_so_far - 1).clip(min=0), axis=1)
-    is_set, is_relative, value = plan.assignment(np.array(list(map(space.nodes.index, names))), midpoints, midpoints)
+    bounds, is_relative = plan.assignment(np.array(list(map(space.nodes.index, names))), midpoints, midpoints)
     recorded = histories.recorded_dose[in_force]
-    given = np.where(is_set, value + is_relative * recorded, recorded)
+    given = recorded.clip(*(bounds + is_relative * recorded))
     inputs = [
         space.exogenous_input(name, given[..., k].clip(*space.schema.columns[name].limits))
         for k, name in enumerate(names)
@@ -203,8 +207,8 @@ def _exposure_change(
         np.concatenate(inputs, axis=-1) - histories.dose[in_force], dtype=torch.float32, device=device
     )
     lengths, rate = torch.tensor(np.diff(knots), dtype=torch.float32, device=device)[..., None], exposure_rate(ensemble)
-    at_knots = [changes.new_zeros(len(rate), *changes[:, :, 0].shape)]
-    for change, length in zip(changes.unbind(2)[:-1], lengths.unbind(1)[:-1], strict=True):
+    at_knots = [changes.new_zeros(len(rate), *changes[0, :, :, 0].shape)]
+    for change, length in zip(changes.unbind(3)[:-1], lengths.unbind(1)[:-1], strict=True):
         at_knots.append(exposure_after(at_knots[-1], change, rate[:, 0], length))
     starts = torch.tensor(knots[:, :-1], device=device).contiguous()
     return Exposures(starts, torch.stack(at_knots, dim=3), changes, rate)

@@ -30,6 +30,7 @@ class UntreatedCourse:
     random_effects: RandomEffects  # of each member and patient
     exogenous: ExogenousInputs
     last_residual: Float[Tensor, "patient feature"]  # the members' mean; see `PosteriorDraws`
+    noise_sd: DenseOutput  # of the process noise since the last visit
 
     def at(self, times: Float[np.ndarray, "patient time"]) -> Float[Tensor, "member patient time state"]:
         return self.solution.at(*locate_steps(self.knots, times, self.solution.start.device))
@@ -57,7 +58,8 @@ def untreated_course(
     n_steps = int(max(np.ceil(((until - last_visit) / step_length).max()), 0)) + 1
     half_steps = last_visit[:, None] + step_length / 2 * np.arange(2 * n_steps + 1)
     elapsed = STEP_SIZE * torch.arange(n_steps + 1, device=ensemble.device)[:, None]
-    noise, forcing = _process_noise(ensemble, past[:, :, -1], random_effects, posterior.exogenous[:, :, -1], elapsed)
+    sd, forcing = _process_noise(ensemble, past[:, :, -1], random_effects, posterior.exogenous[:, :, -1], elapsed)
+    noise, forcing = (each * ensemble.draws.process_noise[:, None, None] for each in (sd, forcing))
     # Only a forcing reaches a state's descendants. Format 1 added the noise afterwards, and must answer as it did.
     noise, forcing = (noise, 0 * forcing) if ensemble.is_migrated else (0 * noise, forcing)
     future, future_quadratic = _solve(
@@ -71,7 +73,11 @@ def untreated_course(
     past_quadratic = _past_quadratic(ensemble, past_knots, past, random_effects, posterior.exogenous)
     solution = DenseOutput(states[:, :, :-1], states[:, :, 1:], torch.cat([past_quadratic, future_quadratic], dim=2))
     knots = np.hstack([past_knots, half_steps[:, 2::2]])
-    return UntreatedCourse(knots, last_visit, solution, random_effects, exogenous, posterior.last_residual.mean(0))
+    sd = torch.cat([0 * past, sd], dim=2)
+    noise_sd = DenseOutput(sd[:, :, :-1], sd[:, :, 1:], 0 * solution.quadratic)
+    return UntreatedCourse(
+        knots, last_visit, solution, random_effects, exogenous, posterior.last_residual.mean(0), noise_sd
+    )
 
 
 def _posterior(ensemble: Ensemble, histories: Histories, with_past: bool) -> PosteriorDraws:
@@ -106,7 +112,7 @@ def _exogenous_inputs(
     """After the last visit, the last recorded doses go on."""
     index, knots = ensemble.space.input_index.exogenous, torch.tensor(histories.time[rows], device=ensemble.device)
     doses = torch.tensor(histories.dose[rows], dtype=torch.float32, device=ensemble.device)
-    exposures = Exposures(knots, at_knots[:, None, ..., index.exposures], doses[None], exposure_rate(ensemble))
+    exposures = Exposures(knots, at_knots[:, None, ..., index.exposures], doses[None, None], exposure_rate(ensemble))
     return ExogenousInputs(at_knots[0, :, 0, index.static], exposures, ensemble.space.time_scale)
 
 
@@ -140,10 +146,10 @@ def _process_noise(
     exogenous: Float[Tensor, "member patient exogenous"],
     elapsed: Float[Tensor, "knot 1"],
 ) -> Float[Tensor, "2 member patient knot-1 state"]:
-    """The process noise as it accumulates, and the smooth forcing of the ODE that gives it.
+    """The sd of the process noise as it accumulates, and the smooth forcing of the ODE that gives it.
 
-    It keeps each state at the member's fixed quantile of an Ornstein-Uhlenbeck process, whose mean reversion is the
-    Jacobian's diagonal at the last visit. A model with the encoder has no process noise.
+    Times a member's draw, it keeps each state at a fixed quantile of an Ornstein-Uhlenbeck process, whose mean
+    reversion is the Jacobian's diagonal at the last visit. A model with the encoder has no process noise.
     """
     members = ensemble.members
     jacobian = members.vector_field.linearise(state, random_effects, exogenous)[1]
@@ -152,7 +158,7 @@ def _process_noise(
     sd = (intensity * torch.expm1(2 * rate * elapsed) / (2 * rate)).sqrt()
     forcing = (sd[:, :, 1:] - sd[:, :, :-1] * (rate * STEP_SIZE).exp()) * rate / torch.expm1(rate * STEP_SIZE)
     parts = torch.stack([sd[:, :, 1:], forcing])
-    return parts * ensemble.draws.process_noise[:, None, None] * (members.estimator == "filter")
+    return parts * (members.estimator == "filter")
 
 
 def _past_quadratic(

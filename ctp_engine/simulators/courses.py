@@ -1,12 +1,12 @@
 """True courses under interventions. This shares no code with the engine's solver, which it is used to judge."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ctp_engine.errors import InputError
-from ctp_engine.questions.interventions import Hold, Intervention, PatientTime, Ramp, Schedule
+from ctp_engine.questions.interventions import Cap, Hold, Intervention, PatientTime, Ramp, Schedule, When
 from ctp_engine.simulators.system import Array, System
 
 
@@ -40,6 +40,8 @@ class _Override:
     relative: bool = False
     in_steps: bool = False
     ramp: tuple[Array, Array] | None = None  # each patient's first value, and the time at which `values` is reached
+    limits: tuple[float, float] | None = None  # of a cap, which only keeps the column within them
+    level: tuple[int, float, int] | None = None  # the column, value and side that it waits for
 
     def at(self, time: Array, within: Array) -> Array:
         if self.ramp:
@@ -57,7 +59,9 @@ def true_states(system: System, population: Population, times: Array, do: Sequen
     Fourth-order Runge-Kutta on a grid of each patient's own, which has a point wherever an input jumps or bends.
     """
     count, asked = times.shape
-    overrides = [_override(system, population, action) for action in do]
+    overrides = [
+        _override(system, population, action) for action in sorted(do, key=lambda each: isinstance(each, When))
+    ]
     knots = np.array([time for override in overrides for time in override.times])
     common = np.concatenate([np.arange(system.start, times.max(), system.step), knots])
     switches = [when[:, None] for override in overrides for when in (override.start, override.end)]
@@ -67,13 +71,16 @@ def true_states(system: System, population: Population, times: Array, do: Sequen
     grid = np.take_along_axis(points, order, 1).clip(system.start, times.max())
     ceiling = np.array([1 if marker.yes_no else np.inf for marker in system.markers] + [np.inf])
 
+    begun = [np.full(count, override.level is None) for override in overrides]
+
     def overridden(state: Array, time: Array, within: Array) -> Array:
         """[worlds, patients, markers + dose] with the overrides that are active at `within`, valued at `time`."""
         state = state.copy()
         state[..., -1] = population.dose_at(within)
-        for override in overrides:
+        for override, has_begun in zip(overrides, begun, strict=True):
             value = override.at(time, within) + override.relative * state[0, :, override.column]
-            active = (override.start <= within) & (within < override.end)
+            value = state[-1, :, override.column].clip(*override.limits) if override.limits else value
+            active = has_begun & (override.start <= within) & (within < override.end)
             state[-1, active, override.column] = value[active].clip(0, ceiling[override.column])
         return state
 
@@ -89,6 +96,10 @@ def true_states(system: System, population: Population, times: Array, do: Sequen
     now = grid[:, 0]
     for then, point in zip(grid.T, order.T, strict=True):
         step, middle = (then - now)[:, None], (now + then) / 2
+        for override, has_begun in zip(overrides, begun, strict=True):
+            if override.level:  # to within one step
+                column, value, side = override.level
+                has_begun |= (override.start <= now) & (side * (state[-1, :, column] - value) > 0)
         k1 = slope(state, now, middle)
         k2 = slope(state + step / 2 * k1, middle, middle)
         k3 = slope(state + step / 2 * k2, middle, middle)
@@ -108,6 +119,9 @@ def _override(system: System, population: Population, action: Intervention) -> _
     if action.feature not in columns:
         raise InputError(f"'{action.feature}' cannot be set in this simulation. Choose from: {', '.join(columns)}.")
     column = columns[action.feature]
+    if isinstance(action, When):
+        level = (column, float(action.below or 0), -1) if action.above is None else (column, action.above, 1)
+        return replace(_override(system, population, action.then), level=level)
     yes_no = any(marker.yes_no for marker in system.markers if marker.name == action.feature)
 
     def each(when: PatientTime | None) -> Array:
@@ -118,6 +132,12 @@ def _override(system: System, population: Population, action: Intervention) -> _
     if isinstance(action, Schedule):
         values = [float(value) for value in action.values]
         return _Override(column, each(action.times[0]), each(None), action.times, values, in_steps=yes_no)
+    if isinstance(action, Cap):
+        limits = (
+            -np.inf if action.at_least is None else action.at_least,
+            np.inf if action.at_most is None else action.at_most,
+        )
+        return _Override(column, each(action.start), each(action.end), [system.start], [0.0], limits=limits)
     if isinstance(action, Ramp):
         start = np.nan_to_num(each(action.start), posinf=system.start).clip(min=system.start)
         if column < len(system.markers):
