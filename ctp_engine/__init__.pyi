@@ -13,17 +13,21 @@ from .dsw.model import EffectModel
 from .dsw.settings import EffectSettings
 from .errors import Cancelled, FitError, InputError
 from .evaluation.card import Card
+from .evaluation.report import ValidationReport
+from .learning.cross_validation import cross_validate, cross_validate_fit
 from .learning.fit import fit
 from .learning.knowledge import Knowledge
 from .learning.settings import Settings
 from .loading import load, read_card
 from .model import Model
+from .plots.figure import plot
 from .questions.answers import Answer, RiskAnswer, Sweep
 from .questions.benefit import Benefit
 from .questions.interventions import Cap, Hold, Intervention, Ramp, Schedule, Shift, When
 from .questions.risks import FEW_LEFT
 from .questions.searches import Target
 from .questions.sensitivity import e_value
+from .reports.page import report
 from .store.bundled import bundled_folder, bundled_names
 from .version import __version__
 
@@ -53,12 +57,15 @@ __all__ = [
     "Shift",
     "Sweep",
     "Target",
+    "ValidationReport",
     "When",
     "__version__",
     "bundled_folder",
     "bundled_names",
     "choose_device",
     "cohort",
+    "cross_validate",
+    "cross_validate_fit",
     "demo_patients",
     "demo_truth",
     "dsw",
@@ -67,9 +74,11 @@ __all__ = [
     "fit_effects",
     "graphs",
     "load",
+    "plot",
     "plots",
     "read_card",
     "read_cohort",
+    "report",
     "tables",
     "text",
 ]

@@ -13,17 +13,16 @@ from torch import Tensor
 
 from ctp_engine.cohort.cohort import Cohort, require_cohort
 from ctp_engine.cohort.schema import HIDDEN, Schema
-from ctp_engine.dynamics.histories import Histories
 from ctp_engine.dynamics.solver import Solver
 from ctp_engine.ensemble.ensemble import Ensemble
 from ctp_engine.ensemble.format_1 import from_format_1
 from ctp_engine.ensemble.storage import ensemble_contents, restore_ensemble
 from ctp_engine.errors import InputError
-from ctp_engine.evaluation.backtest import Backtest, IntervalQuantiles
+from ctp_engine.evaluation.backtest import IntervalQuantiles
 from ctp_engine.evaluation.card import Card, ForecastValidation
 from ctp_engine.evaluation.cautions import fit_cautions, method_limitations
-from ctp_engine.evaluation.landmarks import LandmarkHazards
-from ctp_engine.evaluation.validation import validate_forecasts
+from ctp_engine.evaluation.held_out import HeldOut
+from ctp_engine.evaluation.report import ValidationReport
 from ctp_engine.fitted import FittedModel
 from ctp_engine.questions.answering import AnswerKind, answer_question, sweep_scenarios
 from ctp_engine.questions.answers import Answer, RiskAnswer, Sweep
@@ -73,12 +72,20 @@ class Model(FittedModel):
         """What the method cannot know, however good the fit."""
         return method_limitations(self.card)
 
+    @property
+    def event_counts(self) -> dict[str, int]:
+        """How many of the cohort's patients had each event."""
+        baseline = self.ensemble.space.baseline
+        return dict(zip(self.schema.events, baseline.counts if baseline else (), strict=True))
+
     @cached_property
     def graph(self) -> nx.DiGraph:
         """The consensus of the members' graphs: the edges that most of them have, and those that all must."""
         graph: nx.DiGraph = nx.DiGraph()
-        graph.add_nodes_from((name, {"role": column.role}) for name, column in self.schema.variables.items())
-        graph.add_node(HIDDEN, role="hidden")
+        graph.add_nodes_from(
+            (name, {"role": column.role, "label": column.label}) for name, column in self.schema.variables.items()
+        )
+        graph.add_node(HIDDEN, role="hidden", label="Hidden cause")
         for edge in self.votes[self.votes["kept"]].to_dict("records"):
             attributes = {name: edge[name] for name in ("support", "strength", "sign", "origin", "direction")}
             graph.add_edge(edge["cause"], edge["effect"], **attributes)
@@ -204,15 +211,19 @@ class Model(FittedModel):
     def evaluate(self, patients: Cohort) -> ForecastValidation:
         """The card's validation figures on other patients, whose later visits are forecast from the earlier half.
         Risks are judged too if the patients were read with a `status`."""
-        space, patients = self.ensemble.space, require_cohort(patients).while_at_risk()
-        backtest = Backtest.of(self.ensemble, patients, Histories.of(patients, space))
-        validation = validate_forecasts(backtest, backtest.coverage(self.interval_quantiles), space)
-        if space.events and patients.endings:
-            hazards = LandmarkHazards.of(self.ensemble, patients).corrected(
-                self.ensemble.hazard_coefficients.cpu().numpy()
-            )
-            validation["events"] = hazards.risks(self.ensemble).validation(space.schema)
-        return validation
+        patients = require_cohort(patients).while_at_risk()
+        return self._held_out(patients).summary(self.ensemble.space, self.schema.review(patients)[0])
+
+    def validate(self, patients: Cohort) -> ValidationReport:
+        """The report of `cross_validate`, for this model on other patients. The mixed model that it is set against is
+        fitted on one half of them for the other."""
+        patients = require_cohort(patients).while_at_risk()
+        halves, notes = np.arange(len(patients.patients)) % 2, self.schema.review(patients)[0]
+        return ValidationReport.of(self._held_out(patients), patients, self.ensemble.space, halves, notes, None)
+
+    def _held_out(self, patients: Cohort) -> HeldOut:
+        everyone = np.ones(len(patients.patients), dtype=np.bool_)
+        return HeldOut.of(self.ensemble, self.interval_quantiles, patients, self.schema.features, everyone)
 
     def _contents(self) -> tuple[dict[str, Any], Mapping[str, Tensor]]:
         ensemble, tensors = ensemble_contents(self.ensemble)

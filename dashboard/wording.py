@@ -9,17 +9,8 @@ NOTICE = "A research tool, not a medical device."
 TIME_UNITS = {"years", "months", "weeks", "days", "hours", "minutes", "seconds", "visits", "stages"}
 
 
-def is_chance(column: Column) -> bool:
-    return column.kind == "yes_no" and column.role in ("feature", "event")
-
-
-def factor(column: Column) -> int:
-    """From the engine's number to the one shown."""
-    return 100 if is_chance(column) else 1
-
-
 def unit(column: Column) -> str:
-    return "% risk" if column.role == "event" else "% chance" if is_chance(column) else column.unit
+    return "% risk" if column.role == "event" else "% chance" if column.is_chance else column.unit
 
 
 def titled(column: Column) -> str:
@@ -28,8 +19,8 @@ def titled(column: Column) -> str:
 
 def digits(column: Column, difference: float = 0.0) -> int:
     """Decimals that resolve a tenth of the cohort's spread, and up to two more to show a smaller `difference`."""
-    usual = 0 if is_chance(column) else _decimals(column.sd)
-    return min(max(usual, _decimals(abs(difference) * factor(column))), usual + 2)
+    usual = 0 if column.is_chance else _decimals(column.sd)
+    return min(max(usual, _decimals(abs(difference) * column.factor)), usual + 2)
 
 
 def number(value: float, decimals: int, signed: bool = False) -> str:
@@ -55,8 +46,8 @@ def decimals_of(value: float) -> int:
 
 def amount(column: Column, value: float, decimals: int | None = None) -> str:
     """A predicted value with its unit: "2.4 mg/dL", "35%"."""
-    shown = number(value * factor(column), digits(column) if decimals is None else decimals)
-    return f"{shown}%" if is_chance(column) else f"{shown} {column.unit}".rstrip()
+    shown = number(value * column.factor, digits(column) if decimals is None else decimals)
+    return f"{shown}%" if column.is_chance else f"{shown} {column.unit}".rstrip()
 
 
 def setting(column: Column, value: float) -> str:

@@ -87,5 +87,9 @@ def test_dsw_trains_and_predicts_on_the_device():
     patients = patients.take((patients.patient_index < 8) & (patients.times == patients.times[0]))
     histories, folds = model.encoding.tensors(patients, META), Folds.draw(8, model.members, random)
     network = model.network.to(META).requires_grad_()
-    next(train(network, histories, folds, replace(EffectSettings(), batch_visits=8), 0.01, random))
+    next(
+        train(
+            network, histories, folds, replace(EffectSettings(), batch_visits=8), 0.01, random, np.ones(model.members)
+        )
+    )
     assert cross_fitted(network, histories, folds).is_meta

@@ -16,10 +16,11 @@ from ctp_engine.dsw.estimand import check_estimand
 from ctp_engine.dsw.settings import EffectSettings
 from ctp_engine.simulators.icu import OUTCOME, TREATMENT, simulate_icu
 
-GAMMAS = (0.1, 0.3, 0.5, 0.7)
+GAMMAS = (0.1, 0.3, 0.5, 0.8)
 UNSEEN_PATIENTS = 4000
 VARIANTS = {
     "DSW": EffectSettings(),
+    "DSW with the paper's weights": EffectSettings(weighting=True),
     "DSW without weights": EffectSettings(weighting=False),
     "DSW without attention": EffectSettings(attention=False),
 }

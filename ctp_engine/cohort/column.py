@@ -53,6 +53,16 @@ class Column:
         return self.kind in ("yes_no", "category")
 
     @property
+    def is_chance(self) -> bool:
+        """Whether its answers are probabilities."""
+        return self.kind == "yes_no" and self.role in ("feature", "event")
+
+    @property
+    def factor(self) -> int:
+        """From an answer to the number that pages and charts show."""
+        return 100 if self.is_chance else 1
+
+    @property
     def level_values(self) -> tuple[float, ...]:
         """The numbers that stand for its levels, in order. A number has none."""
         return self.grades or tuple(float(code) for code in range(len(self.levels)))

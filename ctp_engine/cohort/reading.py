@@ -1,6 +1,7 @@
 """Read a table of visits into a `Cohort`."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -131,6 +132,7 @@ def _read(table: Table, settings: TableSettings) -> Cohort:
             f"Rows for the same patient and time were combined into one visit, in {counted(int(shared.sum()), 'case')} "
             f"({row_numbers(table.rows[shared[visits.of_row]])}). Numbers that differ were averaged."
         )
+    factors = _apply_aliases(available, settings, notes)
     roles = _roles(settings, list(available), keys)
     limits.check_shape(len(visits.times), sum(map(len, roles.values())))
     described = {
@@ -150,7 +152,7 @@ def _read(table: Table, settings: TableSettings) -> Cohort:
             if codes := (*settings.missing, *column.get("missing", ())):
                 column["missing"] = codes
             rows = table.rows[found.positions]
-            values, sides, remarks = read_column(name, found.cells, rows, parser, column)
+            values, sides, remarks = read_column(name, found.cells, rows, parser, column, factors.get(source, 1.0))
             values, differs = visits.combine(values, found.positions, column.get("kind") == "category")
             if long and differs.any() and isinstance(found.positions, slice) and _is_leftover(role, settings):
                 notes.append(f"Column '{name}' describes single results and not visits, so it was left out.")
@@ -203,6 +205,23 @@ def _ending_columns(settings: TableSettings, table: Table, keys: dict[str, str])
     if end in keys or status in keys or (end and end == status):
         raise InputError("The id, the time, `end` and `status` must all be different columns. Choose others.")
     return end, status
+
+
+def _apply_aliases(available: dict[str, Cells], settings: TableSettings, notes: list[str]) -> dict[str, float]:
+    """Rename the columns that go by their aliases, and give the factors that convert their units. A factor belongs to
+    the alias if there is one, so one settings file serves tables with either name."""
+    factors = {}
+    for name, column in settings.columns.items():
+        found = match_name(column.get("alias", name), available)
+        if found is not None and "alias" in column:
+            if match_name(name, available) not in (None, found):
+                raise InputError(f"The table has both '{name}' and its alias '{found}'. Remove one of them.")
+            notes.append(f"Column '{found}' was read as '{name}'.")
+            available[name], found = replace(available.pop(found), units=()), name
+        if found is not None and "factor" in column:
+            factors[found] = column["factor"]
+            notes.append(f"The values of '{found}' were multiplied by {column['factor']:g}.")
+    return factors
 
 
 def _source(name: str, known: list[str], purpose: str) -> str:

@@ -4,7 +4,7 @@ import argparse
 import sys
 
 import ctp_engine as ctp
-from ctp_engine.commands.options import Commands, add_endings, add_fitting, read_table
+from ctp_engine.commands.options import Commands, add_endings, add_fitting, add_graph_options, read_table
 from ctp_engine.commands.output import tell
 
 
@@ -18,8 +18,7 @@ def add_parser(commands: Commands) -> None:
     parser.add_argument("table", metavar="TABLE", help="CSV, TSV, xlsx or Parquet")
     add_fitting(parser, members=32)
     add_endings(parser)
-    parser.add_argument("--knowledge", metavar="FILE", help="TOML or JSON: required and forbidden edges, and tiers")
-    parser.add_argument("--feedback", action="store_true", help="allow loops in the graph")
+    add_graph_options(parser)
     parser.set_defaults(run=run)
 
 

@@ -61,12 +61,22 @@ def add_fitting(parser: argparse.ArgumentParser, members: int) -> None:
     """What every kind of fit takes, besides its table."""
     parser.add_argument("--out", "-o", required=True, metavar="DIR", help="the folder to save the model as")
     parser.add_argument("--overwrite", action="store_true", help="replace the model that is already there")
+    parser.add_argument("--title", help="the model's name in the dashboard")
+    add_ensemble(parser, members)
+
+
+def add_graph_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--knowledge", metavar="FILE", help="TOML or JSON: required and forbidden edges, and tiers")
+    parser.add_argument("--feedback", action="store_true", help="allow loops in the graph")
+
+
+def add_ensemble(parser: argparse.ArgumentParser, members: int) -> None:
+    """The same for a fit that is not saved."""
     parser.add_argument(
         "--members", type=int, default=members, metavar="N", help=f"the ensemble's size (default: {members})"
     )
     parser.add_argument("--effort", type=float, default=1.0, metavar="X", help="scales the steps (default: 1)")
     parser.add_argument("--seed", type=int, default=0, metavar="N")
-    parser.add_argument("--title", help="the model's name in the dashboard")
     add_device(parser)
     add_reading(parser, roles=True)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ctp_engine.errors import InputError
 
-_INPUTS = ("patients", "settings", "compare")
+_INPUTS = ("patients", "settings", "compare", "knowledge")
 
 
 def add_out(parser: argparse.ArgumentParser) -> None:

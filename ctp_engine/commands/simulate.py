@@ -49,7 +49,8 @@ def run(args: argparse.Namespace) -> None:
     if foreign := sorted(asked - {"patients", "gamma"} if args.name == "icu" else asked & {"gamma"}):
         raise InputError(f"The simulator '{args.name}' has no option '{foreign[0]}'. Leave it out.")
     if args.graph:
-        text = export_graph(simulate(args.name, **given | {"patients": 1}).graph, format_of(args.out))
+        given["patients"] = 1
+        text = export_graph(simulate(args.name, **given).graph, format_of(args.out))
     else:
         cohort = (
             simulate_icu(seed=args.seed, **given)

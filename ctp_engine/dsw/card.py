@@ -1,6 +1,6 @@
 """The card of a DSW model. It extends the shared one with the checks of overlap and balance."""
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from ctp_engine.evaluation.card import CardHeader, CohortSummary, Errors, FitOptions, Validation
 
@@ -49,6 +49,7 @@ class OutcomeValidation(Validation, Errors):
 class DecisionSummary(CohortSummary):
     decisions: int
     usual_gap: float
+    times: NotRequired[list[float]]  # see `covered_times`. Format 1 has none
 
 
 class EffectOptions(FitOptions):
@@ -64,3 +65,4 @@ class EffectCard(CardHeader):
     cohort: DecisionSummary
     validation: OutcomeValidation
     checks: Checks
+    weight_power: NotRequired[float]  # the members' mean: 0 is no weighting, and 1 the paper's

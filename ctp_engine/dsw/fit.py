@@ -15,7 +15,9 @@ from ctp_engine.dsw.encoding import DecisionEncoding
 from ctp_engine.dsw.estimand import check_estimand
 from ctp_engine.dsw.model import EffectModel
 from ctp_engine.dsw.network import DSWNetwork
+from ctp_engine.dsw.pilot import weight_powers
 from ctp_engine.dsw.settings import EffectSettings
+from ctp_engine.dsw.support import covered_times
 from ctp_engine.dsw.training import Folds, cross_fitted, train
 from ctp_engine.errors import FitError, InputError
 from ctp_engine.evaluation.card import card_header, cohort_summary
@@ -56,14 +58,17 @@ def fit_effects(
         encoding, rng = DecisionEncoding.fit(cohort, schema, estimand), np.random.default_rng(seed)
         tensors, folds = encoding.tensors(cohort, chosen), Folds.draw(len(cohort.patients), members, rng)
         network = DSWNetwork(members, *encoding.sizes, settings, seed).to(chosen)
-        for done in train(network, tensors, folds, settings, effort, rng):
-            report(0.95 * done, "Learning the effects")
+        decisions, pilot = estimand.decisions(cohort, schema), 0.25 * (settings.weighting == "auto")
+        powers = weight_powers(
+            tensors, decisions, folds, settings, effort, seed, lambda done: report(pilot * done, "Trying the weights")
+        )
+        for done in train(network, tensors, folds, settings, effort, rng, powers):
+            report(pilot + (0.95 - pilot) * done, "Learning the effects")
 
         report(0.95, "Checking overlap and balance")
         predicted = cross_fitted(network.requires_grad_(False), tensors, folds).cpu().numpy()
         if not np.isfinite(predicted).all():
             raise FitError("The fit diverged, so there is no model. Look for extreme values, or try another seed.")
-        decisions = estimand.decisions(cohort, schema)
         # Each member is corrected on the patients of the other folds, so its own still judge the model that is saved.
         fold = folds.patient[cohort.patient_index]
         network.shift_effect(
@@ -82,7 +87,9 @@ def fit_effects(
             **cohort_summary(cohort),
             "decisions": int(decisions.has_outcome.sum()),
             "usual_gap": encoding.typical_gap,
+            "times": covered_times(cohort),
         },
+        "weight_power": float(powers.mean()),
         "validation": validate_outcomes(decisions, predicted),
         "checks": checks,
     }

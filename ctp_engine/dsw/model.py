@@ -17,7 +17,8 @@ from ctp_engine.dsw.encoding import DecisionEncoding
 from ctp_engine.dsw.estimand import Estimand
 from ctp_engine.dsw.network import WINDOW, DSWNetwork, NetworkOutput
 from ctp_engine.dsw.settings import EffectSettings
-from ctp_engine.dsw.summary import describe_failed_checks, describe_findings
+from ctp_engine.dsw.summary import describe_confounding, describe_failed_checks, describe_findings
+from ctp_engine.dsw.support import outside_cohort
 from ctp_engine.dsw.tensors import DecisionTensors
 from ctp_engine.evaluation.cautions import fit_cautions
 from ctp_engine.fitted import FittedModel
@@ -70,12 +71,17 @@ class EffectModel(FittedModel):
         """The average effect, the overlap and the error on unseen patients, as sentences."""
         return tuple(describe_findings(self.card, self.encoding.outcome.column))
 
+    @property
+    def confounding(self) -> str:
+        """How strong unmeasured confounding would have to be to explain the average effect; empty without one."""
+        return describe_confounding(self.card, self.encoding.outcome.column)
+
     def estimate(self, patients: Cohort) -> pd.DataFrame:
         """A row per patient, for the decision at their last visit. The treatment recorded at that visit is not read.
 
         `effect` is `treated` minus `untreated`, and `min` and `max` are its envelope over the members. `supported` is
-        false without overlap, without any measurement, or with a likely unit error. `attrs["notes"]` lists what
-        looks wrong in the table.
+        false without overlap, without any measurement, with a likely unit error, or at values or a time that the
+        cohort did not show. `attrs["notes"]` lists what looks wrong in the table.
         """
         patients, tensors = self._encode(patients)
         found = torch.zeros(len(patients.patients), 5, dtype=torch.float64, device=self.device)
@@ -90,8 +96,9 @@ class EffectModel(FittedModel):
         notes, suspect = self.schema.review(patients)
         measured = ~np.isnan(self.schema.numbers(patients, self.schema.features)).all(1)
         readable = np.logical_or.reduceat(measured, patients.starts[:-1]) & ~suspect.any(1)
-        frame["supported"] = readable & self.overlaps(frame["propensity"].to_numpy())
-        frame.attrs["notes"] = notes
+        reasons, is_outside = outside_cohort(patients, self.encoding.columns, self.card["cohort"])
+        frame["supported"] = readable & ~is_outside & self.overlaps(frame["propensity"].to_numpy())
+        frame.attrs["notes"] = (*notes, *reasons)
         return frame
 
     def overlaps(self, propensity: Any) -> Any:

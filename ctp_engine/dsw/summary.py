@@ -3,6 +3,7 @@
 from ctp_engine.cohort.column import Column
 from ctp_engine.dsw.card import Balance, EffectCard
 from ctp_engine.dsw.checks import BALANCED
+from ctp_engine.questions.sensitivity import confounding_sentence
 
 _AMPLE_OVERLAP = 0.8
 
@@ -14,7 +15,7 @@ def imbalanced(card: EffectCard) -> list[Balance]:
 
 
 def describe_findings(card: EffectCard, outcome: Column) -> list[str]:
-    """The average effect beside the naive difference, the overlap, and the error on unseen patients."""
+    """The average effect beside the naive difference, the overlap, the error on unseen patients and the E-value."""
     checks = card["checks"]
     factor, unit = (100, " percentage points") if outcome.kind == "yes_no" else (1, f" {outcome.unit}".rstrip())
     effect = "No average effect can be given"
@@ -27,7 +28,16 @@ def describe_findings(card: EffectCard, outcome: Column) -> list[str]:
         f"The arms overlap at {checks['overlap']['share']:.0%} of the decisions. "
         f"The effective sample size is {treated} treated and {untreated} untreated.",
         card["validation"]["verdict"],
+        *filter(None, [describe_confounding(card, outcome)]),
     ]
+
+
+def describe_confounding(card: EffectCard, outcome: Column) -> str:
+    if (average := card["checks"]["average_effect"]) is None:
+        return ""
+    untreated, treated = (arm["decisions"] for arm in card["checks"]["sample"].values())
+    baseline = outcome.mean - average["estimate"] * treated / (treated + untreated)
+    return confounding_sentence(outcome, baseline, average["estimate"], average["low"], average["high"])
 
 
 def describe_failed_checks(card: EffectCard) -> list[str]:

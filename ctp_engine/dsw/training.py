@@ -52,8 +52,12 @@ class Objective:
     then teaches the network to track the hidden state, where the outcome alone would teach it slowly.
     """
 
-    def __init__(self, tensors: DecisionTensors, settings: EffectSettings) -> None:
+    def __init__(
+        self, tensors: DecisionTensors, settings: EffectSettings, powers: Float[np.ndarray, " member"]
+    ) -> None:
+        """Each member's weights are raised to its power: 0 is no weighting, and 1 the paper's."""
         self.tensors, self.settings = tensors, settings
+        self.powers = torch.tensor(powers).to(tensors.inputs)[:, None, None]
         self.decided, self.given = ~tensors.treatment.isnan(), tensors.treatment.nan_to_num()
         self.share = tensors.treatment.nanmean()
         self.targets = tensors.targets.nan_to_num()
@@ -70,9 +74,8 @@ class Objective:
         factual = output.under(given)
         forecast = ((factual - targets).square() * measured)[..., 1:].mean(-1) / 2
         outcome = self.tensors.outcome.nll(factual[..., 0], targets[..., 0]) * measured[..., 0] * self.per_outcome
-        if settings.weighting:
-            propensity = output.logit.detach().clamp(-10, 10).sigmoid()
-            outcome = outcome * stabilised_weights(given, propensity, self.share).clamp(max=WEIGHT_LIMIT)
+        propensity = output.logit.detach().clamp(-10, 10).sigmoid()
+        outcome = outcome * stabilised_weights(given, propensity, self.share).clamp(max=WEIGHT_LIMIT) ** self.powers
         treatment = binary_cross_entropy_with_logits(output.logit, given, reduction="none") * self.decided[rows]
         loss = outcome + settings.treatment_loss * treatment + settings.forecast_loss * forecast
         assert loss.shape == scored.shape
@@ -86,6 +89,7 @@ def train(
     settings: EffectSettings,
     effort: float,
     rng: np.random.Generator,
+    powers: Float[np.ndarray, " member"],
 ) -> Iterator[float]:
     """Fit `network` in place, yielding the share done. A member's fold has no say in it, nor in when it stops."""
     device, windows = tensors.inputs.device, scoring_windows(tensors.starts)
@@ -94,7 +98,7 @@ def train(
         max(settings.passes * visits / settings.batch_visits, settings.least_steps), settings.most_steps
     )
     steps = max(round(default_steps * effort), 10)
-    objective, parameters = Objective(tensors, settings), list(network.parameters())
+    objective, parameters = Objective(tensors, settings, powers), list(network.parameters())
     optimiser = torch.optim.AdamW(
         parameters, betas=(0.9, 0.99), weight_decay=settings.weight_decay / default_steps, foreach=True
     )

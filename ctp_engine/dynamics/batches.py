@@ -24,17 +24,13 @@ class Batch:
     upper: Float[Tensor, "knot model patient feature"]
     is_number: Float[Tensor, "knot model patient feature"]
     is_interval: Float[Tensor, "knot model patient feature"]
-    dose: Float[Tensor, "knot model patient exposure"]  # in force since the knot before
+    dose: Float[Tensor, "knot model patient exposure"]
+    """In force since the knot before. A history's exposure starts at its steady state, which is 0 at a first visit."""
     at_risk: Float[Tensor, "knot model patient 1"]  # each knot's share of the follow-up, by the trapezoid rule
     event: Float[Tensor, "knot model patient 1"]  # the position of the one that happens there, plus 1; or 0
     static: Float[Tensor, "model patient static"]
     has_intervals: bool
     n_active: list[int]  # per knot, the patients whose history has not ended; they come first
-
-    @property
-    def initial_exposure(self) -> Float[Tensor, "model patient exposure"]:
-        """0 at a first visit. A window that starts within a history takes the steady state of the dose before it."""
-        return self.dose[0]
 
     def numbers(self, index: Index = ()) -> NumberLikelihood:
         return NumberLikelihood(self.lower[index], self.is_number[index])

@@ -65,8 +65,9 @@ def initial_state(
 
 
 def exogenous_at_knots(field: VectorField, batch: Batch) -> Float[Tensor, "knot model patient exogenous"]:
-    exposures = [batch.initial_exposure]
-    for dose, dt in zip(batch.dose[1:], batch.dt[1:], strict=True):
+    doses = field.effective_dose(batch.dose)
+    exposures = [doses[0]]
+    for dose, dt in zip(doses[1:], batch.dt[1:], strict=True):
         exposures.append(exposure_after(exposures[-1], dose, field.exposure_rate, dt))
     return torch.cat([batch.static.expand(len(exposures), -1, -1, -1), torch.stack(exposures), batch.time], dim=-1)
 

@@ -54,7 +54,8 @@ def kalman_filter(
     field: VectorField, noise: NoiseModel, batch: Batch, hazard: Hazard | None = None
 ) -> Iterator[FilterStep]:
     """The filter's steps, knot by knot. Each has the patients that are still active."""
-    index, exposure, static = noise.index, batch.initial_exposure, batch.static
+    doses = field.effective_dose(batch.dose)
+    index, exposure, static = noise.index, doses[0], batch.static
     mean = noise.initial_mean(static, batch.time[0])
     estimate = Gaussian(mean, (noise.initial_cholesky @ noise.initial_cholesky.mT).expand(*mean.shape, -1))
     cross_covariance = None
@@ -63,7 +64,7 @@ def kalman_filter(
             estimate = Gaussian(estimate.mean[:, :active], estimate.covariance[:, :active])
             exposure, static = exposure[:, :active], static[:, :active]
         here = (knot, slice(None), slice(active))
-        dt, time, dose = batch.dt[here], batch.time[here], batch.dose[here]
+        dt, time, dose = batch.dt[here], batch.time[here], doses[here]
         if knot:
             midway = exposure
             if field.index.n_exposures:

@@ -27,6 +27,7 @@ class NeuralODE:
     weights: Weights
     mask: Float[Tensor, "model state input"]  # 1 where an edge or a self-loop lets a state read an input
     is_binary: Bool[Tensor, " state"] | None  # None if no feature is yes/no
+    typical_dose: Float[Tensor, " exposure"]
     has_random_effects: bool
     hazard_mask: Float[Tensor, "model event input"]  # the same as `mask`, for the events' hazards
 
@@ -63,7 +64,9 @@ class NeuralODE:
         is_binary = torch.tensor(space.is_binary, device=mask.device) if space.is_binary.any() else None
         weights = {name: weight.to(mask) for name, weight in weights.items()}
         hazard_mask = mask[:, :0] if hazard_mask is None else hazard_mask.to(mask)
-        return cls(space, weights, mask, is_binary, has_random_effects, hazard_mask)
+        return cls(
+            space, weights, mask, is_binary, mask.new_tensor(space.typical_dose), has_random_effects, hazard_mask
+        )
 
     @property
     def n_models(self) -> int:
@@ -75,7 +78,7 @@ class NeuralODE:
 
     @cached_property
     def vector_field(self) -> VectorField:
-        return VectorField(self.weights, self.mask, self.is_binary, self.space.input_index)
+        return VectorField(self.weights, self.mask, self.is_binary, self.space.input_index, self.typical_dose)
 
     @cached_property
     def noise(self) -> NoiseModel:

@@ -78,6 +78,7 @@ class StateSpace:
     """For each ordinal feature (yes/no or a grade): the states at which one level gives way to the next."""
     n_hidden: int
     baseline: Baseline | None = None  # if there are events
+    has_doses: bool = False  # whether a treatment was given in several amounts. Only a fit needs to know.
 
     @classmethod
     def fit(cls, cohort: Cohort, schema: Schema, n_hidden: int = 1) -> Self:
@@ -90,10 +91,10 @@ class StateSpace:
                 measured, grades = values[~np.isnan(values)], np.array(column.level_values)
                 below = (measured[:, None] <= grades[:-1]).sum(0) + np.arange(1, len(grades))
                 thresholds[name] = [NormalDist().inv_cdf(share) for share in below / (len(measured) + len(grades))]
-        time_scale = TimeScale.fit(cohort)
-        return cls(
-            ColumnEncoding.fit(cohort, schema), time_scale, thresholds, n_hidden, Baseline.fit(cohort, time_scale)
-        )
+        time_scale, encoding = TimeScale.fit(cohort), ColumnEncoding.fit(cohort, schema)
+        doses = schema.numbers(cohort, [name for name in schema.treatments if not schema.columns[name].is_nominal])
+        has_doses = any(len(np.unique(each[abs(each) > 0])) > 1 for each in doses.T)
+        return cls(encoding, time_scale, thresholds, n_hidden, Baseline.fit(cohort, time_scale), has_doses)
 
     @property
     def schema(self) -> Schema:
@@ -192,6 +193,16 @@ class StateSpace:
         else:
             coded = (values[..., None] - column.mean) / column.sd
         return np.nan_to_num(coded.clip(-_LARGEST_INPUT, _LARGEST_INPUT))
+
+    @cached_property
+    def typical_dose(self) -> Float[np.ndarray, " exposure"]:
+        """As an input: the mean of the doses, each weighted by its size, so visits without the drug do not count."""
+        columns = [self.schema.columns[name] for name in self.schema.treatments]
+        typical = [
+            1.0 if each.is_nominal else 1 / max(abs(each.mean) / np.hypot(each.mean, each.sd), 1 / _LARGEST_INPUT)
+            for each in columns
+        ]
+        return np.repeat(typical, [self._width(each.name) for each in columns]) if columns else np.zeros(0)
 
     @cached_property
     def _feature_scale(self) -> Scale:

@@ -49,7 +49,7 @@ def initial_field_weights(space: StateSpace, units: int, generator: torch.Genera
         "decay": torch.zeros(1, states),
         "feedthrough": torch.zeros(1, states, index.n_exposures),
         "exposure_rate": torch.zeros(1, index.n_exposures),
-    }
+    } | ({"dose_power": torch.zeros(1, index.n_exposures)} if space.has_doses else {})
 
 
 @dataclass(frozen=True)
@@ -80,8 +80,8 @@ class _Activations(NamedTuple):
 class VectorField:
     """The time derivatives of the states. `mask` says which inputs each state's network may read.
 
-    A treatment acts through its exposure, a first-order lag of the dose. The exposure is an input of the networks, and
-    also has a direct feedthrough: what is measured, and what other features see, is the output
+    A treatment acts through its exposure, a first-order lag of a power of the dose. The exposure is an input of the
+    networks, and also has a direct feedthrough: what is measured, and what other features see, is the output
     `state + feedthrough @ exposure`.
     """
 
@@ -91,6 +91,7 @@ class VectorField:
         mask: Float[Tensor, "#model state input"],
         is_binary: Bool[Tensor, " state"] | None,
         index: InputIndex,
+        typical_dose: Float[Tensor, " exposure"],
     ) -> None:
         self.n_models, self.n_states, self.n_units, _ = weights["input_weight"].shape
         self.is_binary, self.index = is_binary, index
@@ -102,6 +103,8 @@ class VectorField:
         self.decay = 3.2 * torch.sigmoid(2 * weights["decay"] - 2.4)[:, None]  # bounded, so that fixed steps are stable
         self.feedthrough = weights["feedthrough"] * mask[:, :, index.exposures]
         self.exposure_rate = (2 * weights["exposure_rate"] + 1).clamp(-1.0, 3.5).exp()[:, None]
+        self._typical_dose = typical_dose
+        self._dose_power = weights["dose_power"].clamp(-2.5, 0.7).exp() if "dose_power" in weights else None
         self._input_weight = self.input_weight.flatten(1, 2)
         self._unit_bias = weights["unit_bias"].flatten(1)[..., None]
         self._output_weight = self.output_weight.flatten(0, 1)[:, None]
@@ -116,6 +119,15 @@ class VectorField:
         logistic_noise: Float[Tensor, "model batch state"] | None = None,
     ) -> Float[Tensor, "model batch state"]:
         return self._derivative(self.networks(self.inputs(state, exogenous, logistic_noise)), state, random_effects)
+
+    def effective_dose(
+        self, dose: Float[Tensor, "*batch #model patient exposure"]
+    ) -> Float[Tensor, "*batch #model patient exposure"]:
+        """What the exposure tends to. Twice the dose seldom does twice as much, so each drug has a learned power. That
+        leaves the typical dose as it is, and so a drug that is only given or not."""
+        if self._dose_power is None:
+            return dose
+        return (dose.abs() / self._typical_dose) ** self._dose_power[:, None] * self._typical_dose * dose.sign()
 
     def output(
         self, state: Float[Tensor, "model batch state"], exogenous: Float[Tensor, "model batch exogenous"]

@@ -30,6 +30,8 @@ class Backtest:
     """A row for each later visit. What was not measured is NaN, and a censored value has only its residuals."""
 
     patient: Int[np.ndarray, " row"]
+    visit: Int[np.ndarray, " row"]  # in the cohort
+    last_shown: Int[np.ndarray, " row"]  # the patient's last visit that the forecast knew
     actual: Float[np.ndarray, "row feature"]  # in the table's units, like the next two
     mean: Float[np.ndarray, "row feature"]
     last_value: Float[np.ndarray, "row feature"]
@@ -81,9 +83,12 @@ class Backtest:
         (mean, state, sd, value_per_state), regressors = np.moveaxis(results[..., :4], -1, 0), results[..., 4:]
 
         values, visit_of_knot = space.schema.numbers(cohort, space.features), np.cumsum(histories.is_visit) - 1
-        last_value = cohort.carried_forward(values)[visit_of_knot[np.repeat(last_shown, n_later)]]
+        last_shown = visit_of_knot[np.repeat(last_shown, n_later)]
+        last_value = cohort.carried_forward(values)[last_shown]
         return cls(
             patient=np.repeat(np.arange(count), n_later),
+            visit=visit_of_knot[later],
+            last_shown=last_shown,
             actual=np.where(space.schema.censoring(cohort), np.nan, values)[visit_of_knot[later]],
             mean=mean,
             last_value=np.where(np.isnan(last_value), [column.mean for column in space.feature_columns], last_value),

@@ -76,6 +76,7 @@ class RiskFigures(RiskGroup):
     auc: float
     auc_interval: list[float]  # 95%
     brier: float
+    brier_interval: list[float]
     kaplan_meier_brier: float  # that of giving everyone the `observed` risk
     calibration: list[RiskGroup]  # by rising risk
 
@@ -93,6 +94,7 @@ class ForecastValidation(Validation):
     features: dict[str, FeatureValidation]
     calibration: list[CalibrationPoint]
     events: NotRequired[dict[str, EventValidation]]
+    notes: NotRequired[list[str]]  # of `Model.evaluate`: what looks wrong in the table
 
 
 class FollowUpSummary(CohortSummary):

@@ -76,6 +76,10 @@ class LandmarkHazards:
                 regressors = hazard_regressors(log_hazard, ensemble.members.hazard.log_rates, elapsed)
                 tensors = (each.float().cpu().numpy() for each in (log_hazard.transpose(0, 1).exp() / unit, regressors))
                 parts.append(cls(own, endings.time[own] - landmark[own], endings.event[own], *tensors))
+        if not parts:
+            raise InputError(
+                "No patient was followed long enough to judge the risks. Give more, or leave out `status`."
+            )
         return cls.concatenate(parts)
 
     def rows(self, chosen: Bool[np.ndarray, " row"]) -> Self:

@@ -1,5 +1,6 @@
 """Measures of forecasts and risks, for both kinds of model."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,8 @@ from jaxtyping import Bool, Float, Int
 from ctp_engine.evaluation.card import Errors, Validation
 
 Guess = Float[np.ndarray, " n"] | float
+
+_BOOTSTRAPS = 200
 
 
 def rmse(errors: Float[np.ndarray, "*batch"]) -> float:
@@ -31,6 +34,20 @@ def auc(
     rank = np.unique(score, return_inverse=True)[1]
     yes, no = np.bincount(rank, weight * (truth == 1)), np.bincount(rank, weight * (truth == 0))
     return float(yes @ (no.cumsum() - no / 2) / (yes.sum() * no.sum())) if yes.any() and no.any() else None
+
+
+def patient_bootstrap(patient: Int[np.ndarray, " row"]) -> Iterator[Int[np.ndarray, " row"]]:
+    """How often each row counts, in each of the same resamples of the patients."""
+    distinct, cluster = np.unique(patient, return_inverse=True)
+    rng = np.random.default_rng(0)
+    for _ in range(_BOOTSTRAPS):
+        yield np.bincount(rng.integers(len(distinct), size=len(distinct)), minlength=len(distinct))[cluster]
+
+
+def percentile_interval(resampled: Float[np.ndarray, " resample *figure"]) -> Float[np.ndarray, " 2 *figure"]:
+    """95%, from the resamples that have the figure."""
+    ordered, count = np.sort(resampled, axis=0), (~np.isnan(resampled)).sum(0)
+    return np.take_along_axis(ordered, np.multiply.outer([0.025, 0.975], count - 1).round().astype(np.int64), axis=0)
 
 
 def censoring_weights(

@@ -1,5 +1,6 @@
 """The card's figures for each event's risks, beside Kaplan-Meier."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +10,11 @@ from ctp_engine.cohort.column import Column
 from ctp_engine.cohort.endings import CENSORED, MIN_EVENTS
 from ctp_engine.cohort.schema import Schema
 from ctp_engine.evaluation.card import EventValidation, RiskFigures, RiskGroup
-from ctp_engine.evaluation.metrics import auc, censoring_weights
+from ctp_engine.evaluation.metrics import auc, censoring_weights, patient_bootstrap, percentile_interval
 from ctp_engine.tables.words import days_in
 from ctp_engine.text import counted
 
 _MAX_GROUPS = 5  # of a calibration plot
-_BOOTSTRAPS = 200
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,13 @@ class LandmarkRisks:
     event: Int[np.ndarray, " row"]
     risk: Float[np.ndarray, "row horizon event"]
     horizons: tuple[float, ...]
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["LandmarkRisks"]) -> "LandmarkRisks":
+        patient, time, event, risk = (
+            np.concatenate([getattr(each, name) for each in parts]) for name in ("patient", "time", "event", "risk")
+        )
+        return cls(patient, time, event, risk, parts[0].horizons)
 
     def validation(self, schema: Schema) -> dict[str, EventValidation]:
         found = dict[str, EventValidation]()
@@ -50,17 +57,19 @@ class LandmarkRisks:
             own = censoring_weights(self.time[rows], self.event[rows] == CENSORED, horizon)
             return {"expected": float(risk[rows].mean()), "observed": float((own * truth[rows]).mean())}
 
-        everyone, cluster = group(np.arange(len(risk))), np.unique(self.patient, return_inverse=True)[1]
-        counts = np.random.default_rng(0).poisson(size=(_BOOTSTRAPS, cluster.max() + 1))  # a bootstrap of the patients
-        areas = [each for count in counts if (each := auc(truth, risk, weight * count[cluster])) is not None]
+        everyone, loss, areas, briers = group(np.arange(len(risk))), weight * (truth - risk) ** 2, [], []
+        for count in patient_bootstrap(self.patient):
+            areas.append(auc(truth, risk, weight * count) or np.nan)
+            briers.append(loss @ count / count.sum())
         groups = np.array_split(np.argsort(risk), int(np.clip(cases // MIN_EVENTS, 2, _MAX_GROUPS)))
         return {
             "horizon": horizon,
             "cases": cases,
             **everyone,
             "auc": area,
-            "auc_interval": np.quantile(areas, [0.025, 0.975]).tolist(),
-            "brier": float((weight * (truth - risk) ** 2).mean()),
+            "auc_interval": percentile_interval(np.array(areas)).tolist(),
+            "brier": float(loss.mean()),
+            "brier_interval": percentile_interval(np.array(briers)).tolist(),
             "kaplan_meier_brier": float((weight * (truth - everyone["observed"]) ** 2).mean()),
             "calibration": [group(rows) for rows in groups],
         }

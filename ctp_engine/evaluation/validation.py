@@ -8,7 +8,7 @@ from ctp_engine.evaluation.backtest import Backtest, Coverage
 from ctp_engine.evaluation.card import FeatureValidation, ForecastValidation
 from ctp_engine.evaluation.metrics import auc, error_ratio, forecast_errors
 from ctp_engine.questions.summaries import NOMINAL_COVERAGE
-from ctp_engine.text import counted
+from ctp_engine.text import counted, quoted
 
 COVERAGE_LEVELS = (0.5, 0.6, 0.7, 0.8, NOMINAL_COVERAGE, 0.95)
 
@@ -38,10 +38,13 @@ def validate_forecasts(backtest: Backtest, coverage: Coverage, space: StateSpace
     ratio = error_ratio(errors, last_value_errors, backtest.patient)
     observed = {level: float(np.nanmean(each[:, pooled])) for level, each in coverage.items()}
     patients = len(np.unique(backtest.patient))
+    verdict = ratio.validation(f"On the later visits of {counted(patients, 'patient')}")
+    if unscored := [column.label for column in space.feature_columns if not features[column.name]["measurements"]]:
+        verdict["verdict"] += f" That leaves out {quoted(unscored)}, for lack of measurements to check."
     return {
         "patients": patients,
         "rmse_vs_last_value": ratio.estimate,
-        **ratio.validation(f"On the later visits of {counted(patients, 'patient')}"),
+        **verdict,
         "coverage": observed[NOMINAL_COVERAGE],
         "features": features,
         "calibration": [{"nominal": level, "observed": share} for level, share in observed.items()],

@@ -59,7 +59,10 @@ class FitContext:
         known = Knowledge.of(cohort.knowledge if knowledge is None else knowledge)
         constraints, progress = known.constraints(space.schema, feedback), StageProgress(report)
         histories, rng = Histories.of(cohort, space), np.random.default_rng(arguments.seed)
-        fold, dataset = _draw_folds(cohort, space, rng), Dataset.of(Histories.of(cohort, space, cohort.endings), device)
+        fold, dataset = (
+            draw_folds(cohort, space, FOLDS, rng),
+            Dataset.of(Histories.of(cohort, space, cohort.endings), device),
+        )
         starts = range(min(settings.voters, arguments.members))
         resamples = [dataset.windows_of(np.flatnonzero(fold != start % FOLDS)) for start in starts]
         trainer = Trainer(
@@ -113,11 +116,11 @@ class FitContext:
         )
 
 
-def _draw_folds(cohort: Cohort, space: StateSpace, rng: np.random.Generator) -> Int[np.ndarray, " patient"]:
+def draw_folds(cohort: Cohort, space: StateSpace, folds: int, rng: np.random.Generator) -> Int[np.ndarray, " patient"]:
     """Random, but with the patients who have a measurement in the later half of their visits spread evenly."""
     is_measured = ~np.isnan(space.schema.numbers(cohort, space.features)).all(axis=1)
     is_later = cohort.visit_number >= (np.diff(cohort.starts)[cohort.patient_index] + 1) // 2
     is_followed = np.bincount(cohort.patient_index, is_measured & is_later) > 0
-    if is_followed.sum() < FOLDS:
+    if is_followed.sum() < folds:
         raise InputError("Too few patients have measurements in the later half of their visits. Remove empty visits.")
-    return np.argsort(np.lexsort((rng.random(len(is_followed)), ~is_followed))) % FOLDS
+    return np.argsort(np.lexsort((rng.random(len(is_followed)), ~is_followed))) % folds

@@ -22,7 +22,7 @@ from ctp_engine.learning.objective import prior_precisions
 from ctp_engine.learning.spike_and_slab import EDGE_PRIOR, SpikeAndSlab
 from ctp_engine.learning.starts import StartTraining
 
-_DRAWN = ("intercept", "decay", "feedthrough", "output_weight")
+_DRAWN = ("intercept", "decay", "feedthrough", "output_weight", "dose_power")
 _INTEGRATED = ("process_noise", "process_loading", "measurement_noise", "measurement_loading", "initial_sd")
 _SLAB_SD = 0.5  # of an edge's strength
 _HIDDEN_PRIOR = (1.0, 1.0)  # the beta distribution of the share of a hidden cause's links that are real
@@ -55,7 +55,7 @@ def posterior_members(
     fixed &= allowed
     # Every allowed input is opened with weights of 0, which changes nothing but gives its slope a gradient.
     opened = replace(start.with_gains(start.mask), mask=torch.tensor(allowed[None]).to(start.mask))
-    names = ("linear", *_DRAWN, *_INTEGRATED)
+    names = [name for name in ("linear", *_DRAWN, *_INTEGRATED) if name in start.weights]
     samples = math.ceil(_SAMPLES * trainer.dataset.batch_factor)
     scores = likelihood_scores(
         opened, names, trainer.dataset, rng.permutation(windows)[:_MAX_WINDOWS], samples, trainer.generator

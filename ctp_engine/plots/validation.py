@@ -1,10 +1,12 @@
 """Charts of a model's validation."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ctp_engine.cohort.schema import Schema
 from ctp_engine.evaluation.card import ForecastValidation, RiskFigures
+from ctp_engine.evaluation.report import POOLED, ValidationReport
 from ctp_engine.plots.style import CONTRAST, SERIES, TREATED, UNTREATED, Spec, axis, line, plain_text, spec
 
 _MAX_FEATURES = 12
@@ -75,3 +77,50 @@ def risk_calibration_chart(horizons: Sequence[RiskFigures], names: Sequence[str]
         xaxis=axis("Predicted risk", tickformat=".0%", range=ends),
         yaxis=axis("Observed (Kaplan-Meier)", tickformat=".0%", range=ends),
     )
+
+
+def horizon_chart(report: ValidationReport, metric: str) -> Spec:
+    """A metric of all the features together, by horizon and method, with its interval."""
+    table, traces = report.table, []
+    table = table[(table["outcome"] == POOLED) & (table["metric"] == metric) & (table["horizon"] < math.inf)]
+    for symbol, ((method, rows), colour) in enumerate(
+        zip(table.groupby("method", sort=False), (TREATED, UNTREATED, CONTRAST), strict=False)
+    ):
+        sides = {
+            "array": (rows["high"] - rows["estimate"]).tolist(),
+            "arrayminus": (rows["estimate"] - rows["low"]).tolist(),
+        }
+        curve = line(rows["horizon"].tolist(), rows["estimate"].tolist(), colour, str(method), "%{y:.3~g}")
+        traces.append(
+            curve
+            | {"mode": "lines+markers", "marker": {"symbol": symbol, "size": 7}, "error_y": sides | {"thickness": 1}}
+        )
+    across = axis(plain_text(f"Up to so far ahead ({report.schema.time_unit})"), showgrid=False)
+    scale = (
+        axis(tickformat=".0%")
+        if metric == "coverage"
+        else axis("Standard deviations", rangemode="tozero", zeroline=True, zerolinecolor=UNTREATED)
+    )
+    return spec(traces, 290, xaxis=across, yaxis=scale, showlegend=True)
+
+
+def validation_charts(schema: Schema, validation: ForecastValidation | ValidationReport) -> dict[str, Spec]:
+    """All the charts of a card's validation or of a report, by their titles, which are plain text."""
+    summary = validation.summary if isinstance(validation, ValidationReport) else validation
+    charts = {
+        "How large is the error, if keeping the last value is 100%?": error_chart(schema, summary["features"]),
+        "Do the ranges hold what they promise?": calibration_chart(summary),
+    }
+    if isinstance(validation, ValidationReport):
+        titles = {
+            "rmse": "The error by horizon",
+            "bias": "The bias: forecast minus measurement",
+            "coverage": "The share inside the 90% range",
+        }
+        charts |= {title: horizon_chart(validation, metric) for metric, title in titles.items()}
+    for name, event in summary.get("events", {}).items():
+        if horizons := event["horizons"]:
+            names = [f"{figures['horizon']:g} {schema.time_unit}" for figures in horizons]
+            title = f"{schema.events[name].label}: do the risks hold what they promise?"
+            charts[title] = risk_calibration_chart(horizons, names)
+    return {title: chart for title, chart in charts.items() if chart and chart["data"]}

@@ -101,7 +101,9 @@ def answer_question(
                 "supported": columns["supported"][:, own],
                 "notes": columns["notes"],
             }
-            return CrossingAnswer(ids, query.times, features[own], time_unit=unit, **chances)
+            return CrossingAnswer(
+                ids, query.times, (level.as_outcome(features[level.position]),), time_unit=unit, **chances
+            )
         return Answer(ids, query.times, features, time_unit=unit, **columns)
 
     return {

@@ -18,7 +18,7 @@ class Exposures:
 
     knots: Float[Tensor, "patient knot"]  # in the table's time
     at_knots: Float[Tensor, "member scenario patient knot exposure"]
-    doses: Float[Tensor, "#member scenario patient knot exposure"]  # in force from each knot on
+    doses: Float[Tensor, "#member scenario patient knot exposure"]  # effective ones, in force from each knot on
     rate: Float[Tensor, "member 1 1 1 exposure"]  # per unit of the table's time
 
     def at(self, times: Float[np.ndarray, "patient time"]) -> Float[Tensor, "member scenario patient time exposure"]:
@@ -50,3 +50,10 @@ class ExogenousInputs:
 def exposure_rate(ensemble: Ensemble) -> Float[Tensor, "member 1 1 1 exposure"]:
     """Per unit of the table's time."""
     return ensemble.members.vector_field.exposure_rate[:, None, None] / ensemble.space.time_scale.unit
+
+
+def effective_doses(
+    ensemble: Ensemble, doses: Float[np.ndarray, "#member scenario patient knot exposure"]
+) -> Float[Tensor, "#member scenario patient knot exposure"]:
+    given = torch.tensor(doses, dtype=torch.float32, device=ensemble.device)
+    return ensemble.members.vector_field.effective_dose(given.flatten(1, 3)).unflatten(1, given.shape[1:4])

@@ -56,7 +56,7 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Cap:
-    """Keep a feature or a dose within a limit, from `start` until `end`. Within it, a feature follows its own dynamics."""
+    """Keep a feature or a dose within a limit, from `start` until `end`. Within it, a feature is left alone."""
 
     feature: str
     start: PatientTime

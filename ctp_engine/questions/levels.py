@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from jaxtyping import Float
 
+from ctp_engine.cohort.column import Column
 from ctp_engine.cohort.schema import Schema
 from ctp_engine.errors import InputError
 from ctp_engine.questions.times import finite_number
@@ -29,6 +30,10 @@ class Level:
             raise InputError(f"Give the level of '{name}' as either `above` or `below`.")
         value = finite_number(below if above is None else above, f"level of '{name}'")
         return cls(schema.features.index(name), value, -1 if above is None else 1)
+
+    def as_outcome(self, feature: Column) -> Column:
+        """Having passed it."""
+        return Column.of_event(feature.name, f"{feature.label} {'above' if self.sign > 0 else 'below'} {self.value:g}")
 
 
 def first_passage(

@@ -90,17 +90,17 @@ def _member_curves(
         else:
             varied = readout.states_of(varied.repeat(1, len(means)))[:, [source]]
 
-    inputs = typical.new_zeros(1 + len(values), space.input_index.n_inputs)  # the first row is the reference
-    inputs[:, features] = typical
-    inputs[1:, space.node_of_input == source] = varied.float()
+    index = space.input_index
+    inputs = typical.new_zeros(field.n_models, 1 + len(values), index.n_inputs)  # the first row is the reference
+    inputs[..., features] = typical
+    inputs[:, 1:, space.node_of_input == source] = varied.float()
+    inputs[..., index.exposures] = field.effective_dose(inputs[..., index.exposures])
     if effect in space.events:
         assert ensemble.members.hazard is not None
-        log_hazard = ensemble.members.hazard.log_hazard(inputs.expand(field.n_models, -1, -1))[
-            ..., space.events.index(effect)
-        ]
+        log_hazard = ensemble.members.hazard.log_hazard(inputs)[..., space.events.index(effect)]
         return values, (log_hazard[:, 1:] - log_hazard[:, :1]).double().cpu().numpy()
-    feedthrough = field.feedthrough_of(inputs[None, :, space.input_index.exposures])
-    derivatives = (field.networks(inputs.expand(field.n_models, -1, -1)) + field.decay * feedthrough)[..., target]
+    feedthrough = field.feedthrough_of(inputs[..., index.exposures])
+    derivatives = (field.networks(inputs) + field.decay * feedthrough)[..., target]
 
     # A central difference converts from states to the effect's own unit.
     around = typical + torch.tensor([[-0.25], [0.25]], device=device)

@@ -20,7 +20,7 @@ from ctp_engine.dynamics.solver import STEP_SIZE, DenseOutput, Solver, locate_st
 from ctp_engine.dynamics.state_space import OPEN_END
 from ctp_engine.dynamics.vector_field import RandomEffects, VectorField, exposure_after
 from ctp_engine.ensemble.ensemble import Ensemble
-from ctp_engine.questions.exogenous import Exposures, exposure_rate
+from ctp_engine.questions.exogenous import Exposures, effective_doses, exposure_rate
 from ctp_engine.questions.plan import InterventionPlan
 from ctp_engine.questions.times import merged_knots
 from ctp_engine.questions.untreated import UntreatedCourse
@@ -203,9 +203,10 @@ def _exposure_change(
         space.exogenous_input(name, given[..., k].clip(*space.schema.columns[name].limits))
         for k, name in enumerate(names)
     ]
-    changes = torch.tensor(
-        np.concatenate(inputs, axis=-1) - histories.dose[in_force], dtype=torch.float32, device=device
-    )
+    planned, usual = np.concatenate(inputs, axis=-1), histories.dose[in_force][None, None]
+    # An unchanged dose must give exactly 0, however its powers are rounded.
+    is_changed = torch.tensor(planned != usual, device=device)
+    changes = (effective_doses(ensemble, planned) - effective_doses(ensemble, usual)) * is_changed
     lengths, rate = torch.tensor(np.diff(knots), dtype=torch.float32, device=device)[..., None], exposure_rate(ensemble)
     at_knots = [changes.new_zeros(len(rate), *changes[0, :, :, 0].shape)]
     for change, length in zip(changes.unbind(3)[:-1], lengths.unbind(1)[:-1], strict=True):

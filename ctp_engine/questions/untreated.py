@@ -15,7 +15,7 @@ from ctp_engine.dynamics.solver import STEP_SIZE, DenseOutput, Solver, locate_st
 from ctp_engine.dynamics.vector_field import RandomEffects
 from ctp_engine.ensemble.bias_correction import bias_regressors
 from ctp_engine.ensemble.ensemble import Ensemble
-from ctp_engine.questions.exogenous import ExogenousInputs, Exposures, exposure_rate
+from ctp_engine.questions.exogenous import ExogenousInputs, Exposures, effective_doses, exposure_rate
 
 _MAX_COVARIANCE_ELEMENTS = 12_000_000
 
@@ -111,8 +111,8 @@ def _exogenous_inputs(
 ) -> ExogenousInputs:
     """After the last visit, the last recorded doses go on."""
     index, knots = ensemble.space.input_index.exogenous, torch.tensor(histories.time[rows], device=ensemble.device)
-    doses = torch.tensor(histories.dose[rows], dtype=torch.float32, device=ensemble.device)
-    exposures = Exposures(knots, at_knots[:, None, ..., index.exposures], doses[None, None], exposure_rate(ensemble))
+    doses = effective_doses(ensemble, histories.dose[rows][None, None])
+    exposures = Exposures(knots, at_knots[:, None, ..., index.exposures], doses, exposure_rate(ensemble))
     return ExogenousInputs(at_knots[0, :, 0, index.static], exposures, ensemble.space.time_scale)
 
 

@@ -32,7 +32,12 @@ def without_missing_words(cells: pa.Array) -> pa.Array:
 
 
 def read_column(
-    name: str, cells: pa.Array, rows: NDArray[np.int64], parser: NumberParser, declared: Mapping[str, Any]
+    name: str,
+    cells: pa.Array,
+    rows: NDArray[np.int64],
+    parser: NumberParser,
+    declared: Mapping[str, Any],
+    factor: float = 1.0,
 ) -> tuple[Values, Censoring, list[str]]:
     """A column's values, their censoring and notes. `declared` is the column's settings, with all its missing codes."""
     missing: Sequence[Any] = declared.get("missing", ())
@@ -77,16 +82,17 @@ def read_column(
         )
 
     numbers[np.isin(numbers, [as_number(code) for code in missing])] = np.nan
+    codes, numbers = numbers, numbers * factor
     low, high = declared.get("limits", (-np.inf, np.inf))
     if (beyond := (numbers < low) | (numbers > high)).any():
-        numbers[beyond] = np.nan
+        numbers[beyond] = codes[beyond] = np.nan
         notes.append(
             f"Column '{name}' has {counted(int(beyond.sum()), 'value')} beyond its declared limits of {low:g} to "
             f"{high:g}, read as missing: {_examples(cells, rows, beyond)}."
         )
-    for code in suspicious_codes(numbers):
+    for code in suspicious_codes(codes):
         notes.append(
-            f"Column '{name}' holds {code:g} in {row_numbers(rows[numbers == code])}, which looks like a code for a "
+            f"Column '{name}' holds {code:g} in {row_numbers(rows[codes == code])}, which looks like a code for a "
             "missing value. It is used as a number unless you list it under `missing`."
         )
     return numbers, censoring, notes

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, TypedDict, get_args
 import tomli_w
 from pydantic import AfterValidator, Field, StrictBool, StrictFloat, StrictInt
 
-from ctp_engine.checking import Switch, checked_fields
+from ctp_engine.checking import Positive, Switch, checked_fields
 from ctp_engine.errors import InputError
 from ctp_engine.tables.words import level_key
 from ctp_engine.text import quoted
@@ -68,6 +68,8 @@ class ColumnSettings(TypedDict, total=False):
     ]
     modifiable: Switch
     missing: _Codes
+    alias: Annotated[str, _TEXT]
+    factor: Positive
 
 
 class KnowledgeSettings(TypedDict, total=False):

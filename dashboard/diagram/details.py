@@ -90,7 +90,7 @@ def show_link(model: Model, cause: str, effect: str) -> None:
 
 def relation_figure(model: Model, cause: str, effect: str, relation: pd.DataFrame) -> Spec:
     column, is_event = model.schema.variables[cause], effect in model.schema.events
-    factor = 1 if is_event else wording.factor(model.schema.variables[effect])
+    factor = 1 if is_event else model.schema.variables[effect].factor
     x = relation["value"].tolist()
     mean, low, high = ((relation[name] * factor).tolist() for name in ("mean", "min", "max"))
     levels = [plain_text(level) for level in column.levels]

@@ -11,10 +11,9 @@ from itertools import pairwise
 from markupsafe import Markup, escape
 
 from ctp_engine import Model
-from ctp_engine.plots import CONTRAST, TREATED, UNTREATED
+from ctp_engine.plots import CONTRAST, TREATED, UNTREATED, Edge, LayeredLayout, layered
 
 from .canvas import PAPER, Picture
-from .layout import Edge, LayeredLayout, layered
 from .links import OUTSIDE_GRAPH, Link, label, legend_links, pick_attributes
 
 Point = complex  # x + iy, so that turning and scaling are one product

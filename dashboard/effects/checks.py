@@ -29,7 +29,9 @@ def show(model: EffectModel) -> None:
         for name, arm in checks["sample"].items()
     ]
     blocks.write(
-        blocks.card(_average(phrases, checks), *map(blocks.caution, (*model.cautions, *model.failed_checks))),
+        blocks.card(
+            _average(phrases, checks, model.confounding), *map(blocks.caution, (*model.cautions, *model.failed_checks))
+        ),
         blocks.figures(
             [
                 (f"{checks['overlap']['share']:.0%}", "of decisions could have gone either way"),
@@ -65,7 +67,7 @@ def show(model: EffectModel) -> None:
     )
 
 
-def _average(phrases: EffectPhrases, checks: Checks) -> Markup:
+def _average(phrases: EffectPhrases, checks: Checks, confounding: str) -> Markup:
     naive = phrases.with_unit(phrases.signed(checks["naive_difference"])[0])
     plain = blocks.note("Simply comparing treated with untreated visits, however unlike, gives ", strong(naive), ".")
     if (average := checks["average_effect"]) is None:
@@ -79,6 +81,7 @@ def _average(phrases: EffectPhrases, checks: Checks) -> Markup:
             " The cohort does not settle its direction." if average["low"] < 0 < average["high"] else "",
         ),
         plain,
+        blocks.note(confounding),
     )
 
 

@@ -17,7 +17,7 @@ from ..legend import key
 from ..scenario import answer_text
 from ..scenario.panels import INK
 from ..study import Study, choose_patient
-from .phrases import EffectPhrases
+from .phrases import UNTRUSTED, EffectPhrases
 
 MAX_HIGHLIGHTED = 3
 PRINTED = ("untreated", "treated", "min", "max")
@@ -114,20 +114,22 @@ def _printed(decision: Decision) -> tuple[str, str, str, str]:
 def _answer(decision: Decision) -> Markup:
     phrases, found = decision.phrases, decision.estimate
     untreated, treated, difference, _ = _printed(decision)
-    percent, split = "%" * wording.is_chance(phrases.outcome), found["min"] < 0 < found["max"]
+    percent, split = "%" * phrases.outcome.is_chance, found["min"] < 0 < found["max"]
     size = phrases.with_unit(difference.lstrip("+−"))
     result = f"{'lower' if found['effect'] < 0 else 'raise'} {phrases.subject} by {size}"
     values = f"{treated}{percent} instead of {untreated}{percent}"
     if treated == untreated:
         result, values = f"barely change {phrases.subject}", f"{treated}{percent} either way"
     moment = wording.moment(decision.visits.times[decision.visit], phrases.time_unit)
+    is_firm = found["supported"] and not split and not decision.model.failed_checks
     return blocks.card(
         blocks.note(strong(f"Patient {found['patient']}"), *(f" · {fact}" for fact in _facts(decision))),
         blocks.answer(
-            f"{phrases.giving} at {moment} {'is predicted to' if found['supported'] and not split else 'might'} ",
+            f"{phrases.giving} at {moment} {'is predicted to' if is_firm else 'might'} ",
             strong(result),
             f" {phrases.when}: {values}.",
             " The models disagree on the direction." if split else "",
+            f" {UNTRUSTED}" if decision.model.failed_checks else "",
         ),
         _support(decision),
         _hindsight(decision),
@@ -150,7 +152,7 @@ def _support(decision: Decision) -> Markup:
         usually = "always" if found["propensity"] > decision.model.card["checks"]["overlap"]["limits"][1] else "never"
         why = f"In the cohort, patients like this were almost {usually} treated, so there is no one to compare with."
     else:
-        why = "This history has no measurement, or one that looks like a unit error."
+        why = "This history has no measurement, or values or a time that the cohort did not show."
     return blocks.caution(strong("Outside the data. "), why)
 
 
@@ -168,7 +170,7 @@ def _hindsight(decision: Decision) -> Markup:
 
 def _figures(decision: Decision) -> Markup:
     phrases, (untreated, treated, difference, bounds) = decision.phrases, _printed(decision)
-    unit = "%" if wording.is_chance(phrases.outcome) else f" {phrases.outcome.unit}".rstrip()
+    unit = "%" if phrases.outcome.is_chance else f" {phrases.outcome.unit}".rstrip()
     return blocks.figures(
         [
             (untreated + unit, "without"),
@@ -193,7 +195,7 @@ def _end(decision: Decision) -> float:
 
 
 def _course(decision: Decision) -> Spec:
-    phrases, found, factor = decision.phrases, decision.estimate, wording.factor(decision.phrases.outcome)
+    phrases, found, factor = decision.phrases, decision.estimate, decision.phrases.outcome.factor
     times, values = decision.visits.times[decision.shown], decision.values(phrases.outcome)[decision.shown] * factor
     measured, now, end = np.isfinite(values), float(times[-1]), _end(decision)
     hover = f"%{{y:,.{wording.digits(phrases.outcome)}f}}"

@@ -10,12 +10,12 @@ from ctp_engine.plots import effect_histogram
 from ctp_engine.tables import to_csv
 from ctp_engine.text import counted
 
-from .. import blocks, live, wording
+from .. import blocks, live
 from ..blocks import strong
 from ..scenario import answer_text
 from ..study import Study, select_patient
 from .decision import PRINTED
-from .phrases import EffectPhrases
+from .phrases import UNTRUSTED, EffectPhrases
 
 LISTED = 10
 
@@ -34,14 +34,15 @@ def show(study: Study[EffectModel], cautions: Markup, on_open: Callable[[], None
         left_out = blocks.note(f"Not counted: {counted(outside, 'patient')} outside the data.") if outside else ""
     else:
         left_out = blocks.caution(strong("Outside the data. "), "No patient is supported, so these are guesses.")
+    is_firm = majority.is_supported and not study.model.failed_checks
     share = f"{majority.n_gaining:,} of {counted(len(majority.counted), 'patient')}"
     blocks.write(
         cautions,
         blocks.card(
             blocks.answer(
-                f"{phrases.giving} at their last visit {'is predicted to' if majority.is_supported else 'might'} ",
+                f"{phrases.giving} at their last visit {'is predicted to' if is_firm else 'might'} ",
                 strong(f"{'raise' if rises else 'lower'} {phrases.subject} for {share}"),
-                ".",
+                f". {UNTRUSTED}" if study.model.failed_checks else ".",
             ),
             left_out,
         ),
@@ -57,7 +58,7 @@ def show(study: Study[EffectModel], cautions: Markup, on_open: Callable[[], None
             ]
         ),
     )
-    figure = effect_histogram(table.assign(effect=table["effect"] * wording.factor(phrases.outcome)), phrases.change)
+    figure = effect_histogram(table.assign(effect=table["effect"] * phrases.outcome.factor), phrases.change)
     caption = strong("How the effect is spread")
     live.charts([live.Panel("spread", caption, f"Histogram of: {phrases.change}", figure)], "effects-spread")
 

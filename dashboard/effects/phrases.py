@@ -9,6 +9,8 @@ from ctp_engine.cohort import NO_YES
 from .. import wording
 from ..scenario import answer_text
 
+UNTRUSTED = "We cannot tell whether that is the drug's doing, because the model's checks fail."
+
 
 @dataclass(frozen=True)
 class EffectPhrases:
@@ -45,7 +47,7 @@ class EffectPhrases:
 
     def signed(self, *effects: float) -> list[str]:
         """Effects in the shown unit, all with the decimals that the first needs."""
-        decimals, factor = wording.digits(self.outcome, effects[0]), wording.factor(self.outcome)
+        decimals, factor = wording.digits(self.outcome, effects[0]), self.outcome.factor
         return [wording.number(effect * factor, decimals, signed=True) for effect in effects]
 
     def with_unit(self, size: str) -> str:

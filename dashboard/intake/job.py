@@ -17,7 +17,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
-from ctp_engine import Cohort, EffectModel, Model, load
+from ctp_engine import Cohort, EffectModel, Model, ValidationReport, load
 
 from ..faults import log_fault
 from ..study import Study
@@ -27,12 +27,15 @@ _MIN_DONE = 0.02  # the share of a fit from which its pace is taken
 
 
 class Job:
-    def __init__(self, title: str, cohort: Cohort, kind: Literal["ctp", "dsw"] = "ctp", **options: Any) -> None:
-        """Start at once. `options` go to `fit`, or for a drug's effect to `fit_effects`."""
+    def __init__(
+        self, title: str, cohort: Cohort, kind: Literal["ctp", "dsw", "validation"] = "ctp", **options: Any
+    ) -> None:
+        """Start at once. `options` go to `fit`, to `fit_effects` for a drug's effect, or to the worker's validation."""
         self.title, self.cohort, self.kind = title, cohort, kind
         self.state: Literal["running", "finished", "failed", "cancelled"] = "running"
         self.done, self.stage, self.error = 0.0, "Starting", ""
         self.study: Study[Model | EffectModel] | None = None
+        self.validation: ValidationReport | None = None
         self.archive = b""
         self.offered = False  # whether the study is in its visitor's list of models
         self._began = self._reported = 0.0
@@ -63,7 +66,9 @@ class Job:
             with TemporaryDirectory(prefix="ctp-") as scratch:
                 folder = Path(scratch) / FOLDER
                 self._follow((self.kind, self.cohort, options, folder))
-                if self.state == "running" and folder.exists():
+                if self.state == "running" and folder.is_file():  # a validation, which only our worker wrote there
+                    self.validation, self.state = pickle.loads(folder.read_bytes()), "finished"
+                elif self.state == "running" and folder.exists():
                     self.archive = _zipped(folder)
                     self.study = Study(self.title, load(folder), self.cohort)
                     self.state = "finished"

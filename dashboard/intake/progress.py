@@ -25,7 +25,7 @@ def show_fits() -> None:
     *earlier, latest = jobs()
     with st.container(border=True):
         if latest.state == "running":
-            _progress(latest)
+            show_running(latest)
         elif latest.state == "finished":
             _model(latest)
         elif latest.state == "failed":
@@ -44,7 +44,7 @@ def show_in_sidebar(address: str) -> None:
         return
     with st.sidebar.container(border=True):
         if job.state == "running":
-            _progress(job)
+            show_running(job)
         else:
             ended = "Your model is ready" if job.state == "finished" else "Your fit has failed"
             st.page_link(navigation.page("fit"), label=ended, icon=":material/arrow_forward:")
@@ -60,7 +60,7 @@ def time_left(seconds: float | None) -> str:
 
 
 @st.fragment(run_every=1)
-def _progress(job: Job) -> None:
+def show_running(job: Job) -> None:
     if job.state != "running":
         st.rerun()
     with st.container(horizontal=True, vertical_alignment="bottom"):

@@ -1,16 +1,23 @@
-"""One fit, in a process of its own. The order comes on standard input, and reports go out as lines of JSON."""
+"""One fit or validation, in a process of its own. The order comes on standard input, and reports go out as JSON."""
 
 import json
 import pickle
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
 from typing import Any
 
 import torch
 
-from ctp_engine import FitError, InputError, fit, fit_effects
+from ctp_engine import Cohort, FitError, InputError, Model, ValidationReport, cross_validate_fit, fit, fit_effects
 
 from ..faults import log_fault
+
+
+def _validate(cohort: Cohort, model: Model, folds: int, progress: Callable[[float, str], None]) -> ValidationReport:
+    """Without folds, the cohort is new to the model."""
+    progress(0.0, "Checking")
+    return cross_validate_fit(model, cohort, folds, progress) if folds else model.validate(cohort)
 
 
 def main() -> None:
@@ -24,7 +31,10 @@ def main() -> None:
     options["progress"] = lambda done, stage: report(done=done, stage=stage)
     try:
         with redirect_stdout(sys.stderr):
-            (fit if kind == "ctp" else fit_effects)(cohort, **options).save(folder)
+            if kind == "validation":
+                folder.write_bytes(pickle.dumps(_validate(cohort, **options)))
+            else:
+                (fit if kind == "ctp" else fit_effects)(cohort, **options).save(folder)
     except (InputError, FitError) as error:
         report(error=str(error))
     except BrokenPipeError:

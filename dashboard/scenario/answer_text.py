@@ -18,7 +18,7 @@ FIRST_ROWS = 3
 
 
 def change_unit(column: Column) -> str:
-    return "percentage points" if wording.is_chance(column) else column.unit
+    return "percentage points" if column.is_chance else column.unit
 
 
 def change_title(column: Column) -> str:
@@ -28,7 +28,7 @@ def change_title(column: Column) -> str:
 
 def subject(column: Column) -> str:
     chance = "risk" if column.role == "event" else "chance"
-    return f"the {chance} of {column.label}" if wording.is_chance(column) else column.label
+    return f"the {chance} of {column.label}" if column.is_chance else column.label
 
 
 def figures(column: Column, untreated: float, treated: float, low: float, high: float) -> tuple[str, str, str, str]:
@@ -36,9 +36,9 @@ def figures(column: Column, untreated: float, treated: float, low: float, high: 
 
     The difference is that of the rounded courses, and the bounds are rounded outwards, so they still contain it.
     """
-    decimals, factor = wording.digits(column, treated - untreated), wording.factor(column)
+    decimals, factor = wording.digits(column, treated - untreated), column.factor
     before, after = (round(float(value) * factor, decimals) for value in (untreated, treated))
-    ends = wording.rounded_outwards(low, high, wording.factor(column), decimals)
+    ends = wording.rounded_outwards(low, high, column.factor, decimals)
     return (
         wording.number(before, decimals),
         wording.number(after, decimals),
@@ -85,6 +85,8 @@ def sentence(what_if: WhatIf, stop: int) -> Markup:
     if low == high == 0:
         late = min(treatment.delay for treatment in question.treatments) >= question.ahead
         why = "it has not begun to act by then" if late else "it changes nothing that leads there"
+        if not late and any(each.condition or each.how in ("below", "above") for each in question.treatments):
+            why = "no model passes the level in time to change it"
         return answer(f"{described_as} leaves ", strong(subject(column)), f" as it would be {when}: {why}.")
     assert effect.finding is not None
     if effect.finding[cell] != "likely":
@@ -96,7 +98,7 @@ def sentence(what_if: WhatIf, stop: int) -> Markup:
     untreated, treated, difference, _ = figures(column, next(courses), next(courses), low, high)
     size = f"{difference.lstrip('+−')} {change_unit(column)}".rstrip()
     result = f"{'lower' if mean < 0 else 'raise'} {subject(column)} by {size}"
-    percent = "%" * wording.is_chance(column)
+    percent = "%" * column.is_chance
     values = f"{treated}{percent} instead of {untreated}{percent}"
     if treated == untreated:
         result, values = f"barely change {subject(column)}", f"{treated}{percent} either way"
@@ -109,7 +111,7 @@ def _possible_size(column: Column, low: float, high: float) -> str:
     decimals = wording.digits(column, max(-low, high))
     fall, rise = (
         f"{wording.number(abs(end), decimals)} {change_unit(column)}".rstrip()
-        for end in wording.rounded_outwards(low, high, wording.factor(column), decimals)
+        for end in wording.rounded_outwards(low, high, column.factor, decimals)
     )
     if low and high:
         return f"from a fall of {fall} to a rise of {rise}"

@@ -11,9 +11,9 @@ from streamlit.delta_generator import DeltaGenerator
 from ctp_engine import Column
 from ctp_engine.cohort import round_values
 
-from .. import escaping, live
-from .opening import first_treatment, levers, usual_ahead
-from .question import How, Treatment, described
+from .. import escaping, live, wording
+from .opening import first_condition, first_treatment, levers, lower_is_better, usual_ahead, watchable
+from .question import Condition, How, Side, Treatment, described
 from .session import Session
 
 MAX_TREATMENTS = 4
@@ -43,9 +43,10 @@ def treatment_controls(session: Session) -> DeltaGenerator:
             format_func=_labels(session, names).__getitem__,
         )
         if column.kind == "number":
-            _choice(session, "How", "how", get_args(How), treatment.how, lambda how: _set_how(session, how))
+            _how(session)
         slider = st.container(key="ctp-value")
         _timing(session)
+        _waiting(session)
     spare = [lever for lever in levers(session.study) if lever.name not in taken | {treatment.feature}]
     with st.container(horizontal=True, horizontal_alignment="distribute", gap=None):
         if spare and len(question.treatments) < MAX_TREATMENTS:
@@ -61,7 +62,9 @@ def value_slider(session: Session, container: DeltaGenerator, stops: Sequence[li
     plain = [
         live.SliderStop(value, replace(treatment, value=value).amount(column)) for value in treatment.stops(column)
     ]
-    label = {"hold": "Hold at", "shift": "Shift by", "ramp": "Ramp to"}[treatment.how]
+    label = {"hold": "Hold at", "shift": "Shift by", "ramp": "Ramp to", "below": "At most", "above": "At least"}[
+        treatment.how
+    ]
     limits = (-math.inf, math.inf) if treatment.how == "shift" else column.limits
     with container:
         live.slider(
@@ -136,9 +139,61 @@ def _add(session: Session, spare: list[Column]) -> None:
 def _set_feature(session: Session, column: Column) -> None:
     old = session.question.treatment
     treatment = replace(
-        first_treatment(session.case, column), delay=old.delay, length=None if old.how == "ramp" else old.length
+        first_treatment(session.case, column),
+        condition=old.condition,
+        delay=old.delay,
+        length=None if old.how == "ramp" else old.length,
     )
     session.ask(session.question.with_treatment(treatment))
+
+
+def _how(session: Session) -> None:
+    treatment = session.question.treatment
+    is_cap = treatment.how in get_args(Side)
+    is_feature = treatment.feature in session.study.model.schema.features
+    cap: How = "above" if is_feature and not lower_is_better(session.study, treatment.feature) else "below"
+    ways, shown = ("hold", "shift", "ramp", "cap"), "cap" if is_cap else treatment.how
+    _choice(session, "How", "how", ways, shown, lambda how: _set_how(session, cap if how == "cap" else how))
+    if is_cap:
+        _choice(
+            session, "Side of the cap", "cap", ("below", "above"), treatment.how, lambda how: _set_how(session, how)
+        )
+
+
+def _waiting(session: Session) -> None:
+    condition = session.question.treatment.condition
+    if not watchable(session.study):
+        return
+
+    def toggle(is_on: bool) -> None:
+        session.change_treatment(condition=first_condition(session.case, session.question) if is_on else None)
+
+    session.control(st.checkbox, "Wait for a level", "waits", condition is not None, toggle)
+    if condition:
+        condition_controls(session, "wait", condition, lambda changed: session.change_treatment(condition=changed))
+
+
+def condition_controls(session: Session, name: str, condition: Condition, apply: Callable[[Condition], None]) -> None:
+    names, column = watchable(session.study), session.study.model.schema.columns[condition.feature]
+
+    def set_feature(feature: str) -> None:
+        apply(first_condition(session.case, replace(session.question, outcome=feature)))
+
+    looks: dict[str, Any] = {"options": names, "format_func": _labels(session, names).__getitem__}
+    session.control(st.selectbox, "Watch", f"{name}-feature", condition.feature, set_feature, **looks)
+    _choice(
+        session, "Side", f"{name}-side", get_args(Side), condition.side, lambda to: apply(condition._replace(side=to))
+    )
+    label = escaping.markdown(f"Level ({column.unit})" if column.unit else "Level")
+    looks = {"step": 10.0 ** -wording.digits(column), "format": "%g"}
+    session.control(
+        st.number_input,
+        label,
+        f"{name}-level",
+        float(condition.level),
+        lambda to: apply(condition._replace(level=to)),
+        **looks,
+    )
 
 
 def _set_how(session: Session, how: How) -> None:

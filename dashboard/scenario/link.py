@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from typing import get_args
+from typing import Any, get_args
 
 from ctp_engine import InputError
 
 from ..study import Study
 from .panels import LAYERS
-from .question import MAX_PINS, How, Question, Treatment
+from .question import MAX_PINS, Condition, How, Question, Side, Treatment
 from .what_if import PatientCase
 
 
@@ -55,13 +55,18 @@ def read(study: Study, fields: Mapping[str, str]) -> Question:
 
 
 def _scenario(treatments: tuple[Treatment, ...]) -> str:
-    return "!".join(f"{s.how}~{s.feature}~{s.value:.10g}~{s.delay:.10g}~{s.length or 0:.10g}" for s in treatments)
+    parts = (
+        (each.how, each.feature, each.value, each.delay, each.length or 0, *(each.condition or ()))
+        for each in treatments
+    )
+    return "!".join("~".join(field if isinstance(field, str) else f"{field:.10g}" for field in part) for part in parts)
 
 
 def _treatments(text: str) -> tuple[Treatment, ...]:
-    treatments = []
-    for how, feature, value, delay, length in (part.split("~") for part in text.split("!")):
-        if how not in get_args(How):
-            raise ValueError(how)
-        treatments.append(Treatment(feature, float(value), how, float(delay), float(length) or None))  # type: ignore[arg-type]
+    treatments, parts = [], list[Any](part.split("~") for part in text.split("!"))
+    for how, feature, value, delay, length, *waits in parts:
+        if how not in get_args(How) or (waits and (len(waits) != 3 or waits[1] not in get_args(Side))):
+            raise ValueError(text)
+        condition = Condition(waits[0], waits[1], float(waits[2])) if waits else None
+        treatments.append(Treatment(feature, float(value), how, float(delay), float(length) or None, condition))
     return tuple(treatments)

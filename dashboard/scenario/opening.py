@@ -11,7 +11,7 @@ from ctp_engine import Column
 from ctp_engine.cohort import rises_over_time, round_values, trial_values
 
 from ..study import Study
-from .question import Question, Treatment
+from .question import Condition, Question, Treatment
 from .what_if import PatientCase
 
 PATIENTS_TRIED = 24
@@ -52,6 +52,27 @@ def first_treatment(case: PatientCase, column: Column) -> Treatment:
     better = -1 if column.role == "feature" and lower_is_better(case.study, column.name) else 1
     stride = max(len(values) // 4, 1) * (better if 0 <= here + better < len(values) else -better)
     return Treatment(column.name, float(values[np.clip(here + stride, 0, len(values) - 1)]))
+
+
+def watchable(study: Study) -> list[str]:
+    """The features that have levels to pass."""
+    return [name for name in study.model.schema.features if not study.model.schema.columns[name].is_nominal]
+
+
+def first_condition(case: PatientCase, question: Question) -> Condition:
+    """The outcome, the treated feature or else any, some way to the worse side of the patient's own level."""
+    names = watchable(case.study)
+    column = case.schema.columns[
+        next(name for name in (question.outcome, question.treatment.feature, *names) if name in names)
+    ]
+    values, latest, rises = (
+        np.array(trial_values(column)),
+        case.latest(column.name),
+        lower_is_better(case.study, column.name),
+    )
+    here = int(np.abs(values - (column.mean if latest is None else latest)).argmin())
+    there = np.clip(here + max(len(values) // 8, 1) * (1 if rises else -1), 0, len(values) - 1)
+    return Condition(column.name, "above" if rises else "below", float(values[there]))
 
 
 @cached(WeakKeyDictionary(), key=lambda study: study, lock=threading.Lock())

@@ -7,8 +7,23 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from ctp_engine import FEW_LEFT, Answer, demo_truth
-from ctp_engine.plots import SERIES, TREATED, UNTREATED, Spec, axis, band, hatching, line, plain_text, spec, translucent
+from ctp_engine import FEW_LEFT, demo_truth
+from ctp_engine.plots import (
+    FADED,
+    SERIES,
+    TREATED,
+    UNTREATED,
+    Course,
+    Spec,
+    axis,
+    band,
+    hatching,
+    line,
+    plain_text,
+    shown,
+    spec,
+    translucent,
+)
 
 from .. import wording
 from ..blocks import join, quiet, strong, tag
@@ -20,7 +35,6 @@ from .what_if import WhatIf
 LAYERS = {"members": "Each model's curve", "range": "Measurement range", "truth": "True course"}
 INK = "#5b6675"  # the style sheet repaints it in the theme's text colour
 PIN_DASHES = ("8px,3px,2px,3px", "13px,4px", "9px,3px,2px,3px,2px,3px", "3px,2px")
-_FADED = 0.3  # the opacity of a course that few patients would live to have
 _OF_ONE_VALUE = ("members", "truth", "treated-low", "treated-high")  # not in the sweep, so hidden during a drag
 
 
@@ -84,8 +98,8 @@ class Charts:
         keys.append(key("Treated, with bounds", TREATED, mark="band"))
         if not all(effect.supported.all() for effect in self.what_if.sweep.effects):
             keys.append(key("Outside the data", TREATED, "2 4", mark="hatching"))
-        if self._n_unfaded(self.what_if.sweep.untreated, "") < len(self.what_if.times):
-            keys.append(key("Few would get this far", translucent(UNTREATED, _FADED), "5 3"))
+        if (event_free := self.what_if.sweep.untreated.event_free) is not None and event_free.min() < FEW_LEFT:
+            keys.append(key("Few would get this far", translucent(UNTREATED, FADED), "5 3"))
         if self.what_if.case.hidden:
             keys.append(key("Hidden visit", "currentColor", mark="ring"))
         if "range" in self.layers:
@@ -118,20 +132,11 @@ class Charts:
         low, high = (self._shown(name, edge[:, position]) for edge in (untreated.min, untreated.max))
         traces += band(x, low, high, UNTREATED)
         traces += self._extras(name, hover)
-        mean, unfaded = self._shown(name, untreated.mean[:, position]), self._n_unfaded(untreated, name)
-        course = line(x, mean[:unfaded], UNTREATED, "Untreated", hover, dash="5px,3px")
-        traces += [course, course | {"y": _part(mean, unfaded, len(mean)), "opacity": _FADED}]
+        usual = Course.of(untreated, position, slice(None))
+        course = line(x, usual.mean[: usual.n_unfaded], UNTREATED, "Untreated", hover, dash="5px,3px")
+        traces += [course, course | {"y": usual.part(usual.n_unfaded, len(x)), "opacity": FADED}]
         if name in self.moving:
-            treated = [
-                *band(x[self.begun], [], [], TREATED, uid="bound", hover=hover),
-                line(x[self.begun], [], TREATED, "Treated", hover, width=2.6) | {"uid": "treated"},
-                line(x[self.begun], [], TREATED, "Outside the data", hover, width=2.6, dash="2px,4px")
-                | {"uid": "guess"},
-                line(x[self.begun], [], TREATED, "Few get this far", hover, width=2.6, dash="2px,4px")
-                | {"uid": "faded", "opacity": _FADED},
-            ]
-            courses = self._courses(name, what_if.chosen)
-            traces += [trace | courses[trace["uid"]] for trace in treated]
+            traces += self._treated(name, what_if.chosen).traces("Treated", hover)
         traces += self._visits(name, hover)
 
         marks = {"now": case.now} | ({"start": self.start} if case.entry <= self.start != case.now else {})
@@ -162,24 +167,11 @@ class Charts:
         return {name: self._courses(name, stop) | hidden for name in names if name in self.moving}
 
     def _courses(self, name: str, stop: int) -> dict[str, Spec]:
-        treated, cells = self.what_if.sweep.treated[stop], (self.begun, self.what_if.positions[name])
-        mean = self._shown(name, treated.mean[cells])
-        known = int(np.cumprod(self.what_if.sweep.effects[stop].supported[cells]).sum())
-        unfaded = max(self._n_unfaded(treated, name) - self.begun.start, known)
-        return {
-            "outside": {"x": hatching(*self._outside(name, stop), [0, 1])["x"]},
-            "bound-low": {"y": self._shown(name, treated.min[cells])},
-            "bound-high": {"y": self._shown(name, treated.max[cells])},
-            "treated": {"y": mean[:known]},
-            "guess": {"y": _part(mean, known, unfaded)},
-            "faded": {"y": _part(mean, unfaded, len(mean))},
-        }
+        return {"outside": {"x": hatching(*self._outside(name, stop), [0, 1])["x"]}} | self._treated(name, stop).patch()
 
-    def _n_unfaded(self, course: Answer, name: str) -> int:
-        """The times until few patients are still free of all events. A risk does not fade."""
-        if course.event_free is None or name in self.what_if.case.schema.events:
-            return len(course.time)
-        return int((course.event_free >= FEW_LEFT).sum())
+    def _treated(self, name: str, stop: int) -> Course:
+        sweep = self.what_if.sweep
+        return Course.of(sweep.treated[stop], self.what_if.positions[name], self.begun, sweep.effects[stop].supported)
 
     def _outside(self, name: str, stop: int) -> tuple[float, float]:
         """From when until when the feature is beyond what the cohort covers."""
@@ -253,12 +245,4 @@ class Charts:
         return self._shown(name, np.array([low - pad, high + pad]))
 
     def _shown(self, name: str, values: np.ndarray) -> list:
-        column = self.what_if.case.schema.variables[name]
-        shown: list = (values * wording.factor(column)).round(wording.digits(column) + 3).tolist()
-        return shown
-
-
-def _part(values: list, start: int, stop: int) -> list:
-    """A stretch of a curve, joined to the point before it."""
-    joint = max(start - 1, 0)
-    return [None] * joint + values[joint:stop] if start < stop else []
+        return shown(self.what_if.case.schema.variables[name], values)

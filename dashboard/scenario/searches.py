@@ -47,7 +47,7 @@ def target(session: Session, what_if: WhatIf) -> None:
         return
     case, treatment = what_if.case, what_if.question.treatment
     lever, outcome = case.schema.variables[treatment.feature], case.schema.variables[what_if.outcome]
-    factor, cell = wording.factor(outcome), (what_if.row, what_if.positions[outcome.name])
+    factor, cell = outcome.factor, (what_if.row, what_if.positions[outcome.name])
     side, chart = _two_columns()
     with side, st.container(horizontal=True):
         lower = session.choose_direction(outcome.name, "Better when")
@@ -147,7 +147,7 @@ def best_lever(session: Session, what_if: WhatIf) -> None:
 def response_figure(what_if: WhatIf, table: pd.DataFrame, goal: float | None = None) -> Spec:
     schema, treatment = what_if.case.schema, what_if.question.treatment
     lever, outcome = schema.variables[treatment.feature], schema.variables[what_if.outcome]
-    factor, hover, x = wording.factor(outcome), f"%{{y:,.{wording.digits(outcome)}f}}", table["value"].tolist()
+    factor, hover, x = outcome.factor, f"%{{y:,.{wording.digits(outcome)}f}}", table["value"].tolist()
     untreated, mean, low, high = ((table[name] * factor).tolist() for name in ("untreated", "mean", "min", "max"))
     covered = [value if supported else None for value, supported in zip(mean, table["supported"], strict=True)]
     dots = {"mode": "lines+markers", "marker": {"size": 6}}
@@ -177,7 +177,7 @@ def response_patches(what_if: WhatIf, stop: int) -> dict[str, dict[str, Spec]]:
     """Moves the ring on the response chart during a drag."""
     outcome = what_if.case.schema.variables[what_if.outcome]
     mean = what_if.sweep.treated[stop].mean[what_if.row, what_if.positions[outcome.name]]
-    return {"response": {"chosen": {"x": [what_if.stops[stop]], "y": [float(mean) * wording.factor(outcome)]}}}
+    return {"response": {"chosen": {"x": [what_if.stops[stop]], "y": [float(mean) * outcome.factor]}}}
 
 
 def _doubt(findings: Iterable[str]) -> str:

@@ -13,8 +13,8 @@ from ctp_engine.text import counted
 
 from .. import blocks, live, navigation, wording
 from ..blocks import strong
-from ..scenario import answer_text, controls
-from ..scenario.question import Question, described
+from ..scenario import answer_text, average, controls
+from ..scenario.question import Question, compared, described, reference
 from ..scenario.session import Session, open_session
 from ..study import Study, select_patient
 
@@ -45,23 +45,27 @@ def show() -> None:
         causes = wording.listed([schema.variables[name].label for name in treated])
         blocks.write(blocks.answer(answer_text.no_link(causes, outcome.label)))
     else:
-        with st.spinner(f"Answering for {everyone}"):
-            key = ("cohort", question.treatments, outcome.name, question.ahead)
-            benefit = study.cached((*key, lower), lambda: _benefit(study, question, lower))
-        head.download_button(
-            "Numbers as CSV", lambda: to_csv(benefit.table), "cohort.csv", "text/csv", on_click="ignore"
-        )
-        _results(session, benefit, outcome)
+        blocks.write(blocks.cautions(study.model.cautions))
+        each, together = st.tabs(["Patient by patient", "On average"], key="cohort-view", on_change="rerun")
+        with together if together.open else each, st.spinner(f"Answering for {everyone}"):
+            if together.open:
+                average.show(session)
+            else:
+                key = ("cohort", question.treatments, outcome.name, question.ahead, lower)
+                benefit = study.cached(key, lambda: _benefit(study, question, lower))
+                head.download_button(
+                    "Numbers as CSV", lambda: to_csv(benefit.table), "cohort.csv", "text/csv", on_click="ignore"
+                )
+                _results(session, benefit, outcome)
     live.load_plotly()
 
 
 def _benefit(study: Study, question: Question, lower_is_better: bool) -> Benefit:
     assert study.patients is not None
-    time, do = (
-        study.patients.after_last_visit(question.ahead),
-        [treatment.intervention(study.patients) for treatment in question.treatments],
-    )
-    return study.model.benefit(study.patients, question.outcome, time, do, lower_is_better)
+    scenarios = (question.treatments, reference(question.treatments, study.model.schema))
+    do, versus = ([treatment.intervention(study.patients) for treatment in own] for own in scenarios)
+    time = study.patients.after_last_visit(question.ahead)
+    return study.model.benefit(study.patients, question.outcome, time, do, lower_is_better, versus)
 
 
 def _results(session: Session, benefit: Benefit, outcome: Column) -> None:
@@ -70,7 +74,6 @@ def _results(session: Session, benefit: Benefit, outcome: Column) -> None:
     table, (low, median, high) = benefit.table, benefit.quartiles
     *_, typical, middle = answer_text.figures(outcome, 0, median, low, high)
     blocks.write(
-        blocks.cautions(study.model.cautions),
         blocks.card(
             _headline(benefit, question, schema),
             _left_out(benefit),
@@ -86,7 +89,7 @@ def _results(session: Session, benefit: Benefit, outcome: Column) -> None:
     )
 
     change = answer_text.change_title(outcome)
-    shown = table.assign(effect=table["effect"] * wording.factor(outcome))
+    shown = table.assign(effect=table["effect"] * outcome.factor)
     panels = [
         live.Panel(
             "spread", strong("How the change is spread"), f"Histogram of: {change}", effect_histogram(shown, change)
@@ -135,7 +138,8 @@ def _headline(benefit: Benefit, question: Question, schema: Schema) -> Markup:
     else:
         verb, finding = "shows", f"no sign of an effect on {subject} for any {everyone}"
     when = wording.span(question.ahead, schema.time_unit)
-    return blocks.answer(f"{described(question.treatments, schema)} {verb} ", strong(finding), f" in {when}.")
+    scenario = described(question.treatments, schema) + compared(question.treatments, schema)
+    return blocks.answer(f"{scenario} {verb} ", strong(finding), f" in {when}.")
 
 
 def _left_out(benefit: Benefit) -> Markup:

@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from ctp_engine import InputError, Model, demo_truth
 from ctp_engine.graphs import FORMATS, MAX_GRAPH_BYTES, Comparison, compare_graphs, export_graph, read_graph
+from ctp_engine.plots import graph_chart
 from ctp_engine.text import counted
 
 from .. import blocks, escaping, live
@@ -73,6 +74,10 @@ def show() -> None:
             live.clickable(details.node_details(model, centre), "node", choose)
     below = _differences(study, comparison) if comparison else details.link_table(model, links)
     live.clickable(below, "links", choose, reveal="ctp-details")
+    if st.toggle("The figure for a paper", key="paper-figure", help="The whole graph, as in the model's report."):
+        live.charts(
+            [live.Panel("figure", Markup(), "The causal graph, with each link's support", graph_chart(graph))], "figure"
+        )
     live.load_plotly()
 
 

@@ -7,11 +7,10 @@ from typing import Any
 import streamlit as st
 from markupsafe import Markup
 
-from ctp_engine import Model, Schema
-from ctp_engine.plots import calibration_chart, error_chart, risk_calibration_chart
+from ctp_engine import Model, Schema, report
 from ctp_engine.text import counted
 
-from .. import blocks, live, wording
+from .. import blocks, checking, live, wording
 from ..blocks import strong
 from ..study import Study, choose_study
 from ..wording import NOTICE
@@ -24,6 +23,10 @@ def show() -> None:
     with st.sidebar:
         blocks.write(_details(study))
         st.download_button("The card as JSON", json.dumps(card, indent=1), "card.json", on_click="ignore")
+        checked = checking.finished(study)
+        st.download_button(
+            "A report for a paper", lambda: report(study.model, checked), "report.html", "text/html", on_click="ignore"
+        )
 
     blocks.write(
         blocks.title(study.title, source.get("description", "")),
@@ -38,20 +41,10 @@ def show() -> None:
             ]
         ),
     )
-    errors, calibration = (
-        "How large is the error, if keeping the last value is 100%?",
-        "Do the ranges hold what they promise?",
-    )
-    panels = [
-        live.Panel(
-            "calibration", strong(calibration), "Observed against promised coverage", calibration_chart(validation)
-        )
-    ]
-    if figure := error_chart(schema, validation["features"]):
-        panels.insert(0, live.Panel("errors", strong(errors), errors, figure))
-    live.charts(panels, "model")
+    checking.charts(schema, validation, "model")
     if events := validation.get("events"):
         _risks(schema, events)
+    checking.show(study)
 
     credit = [source.get("credit"), source.get("licence") and f"Licence: {source['licence']}"]
     known = _knowledge(schema, card["knowledge"])
@@ -68,7 +61,7 @@ def show() -> None:
 
 
 def _risks(schema: Schema, events: Mapping[str, Any]) -> None:
-    rows, panels = [], list[live.Panel]()
+    rows = []
     for name, event in events.items():
         label = schema.events[name].label
         spans = [wording.span(figures["horizon"], schema.time_unit) for figures in event["horizons"]]
@@ -87,13 +80,6 @@ def _risks(schema: Schema, events: Mapping[str, Any]) -> None:
                     *(f"{figures[each]:.0%}" for each in ("expected", "observed")),
                 ]
             )
-        if spans:
-            caption = f"{label}: do the risks hold what they promise?"
-            panels.append(
-                live.Panel(
-                    f"risk-{len(panels)}", strong(caption), caption, risk_calibration_chart(event["horizons"], spans)
-                )
-            )
     header = ["Event", "Within", "Cases", "AUC", "Brier score", "Kaplan-Meier's", "Expected", "Observed"]
     how = (
         "Risks from up to three random days of each patient's follow-up, by models that never saw them. "
@@ -105,7 +91,6 @@ def _risks(schema: Schema, events: Mapping[str, Any]) -> None:
         blocks.bullets(event["verdict"] for event in events.values()),
         blocks.join(blocks.note(how), blocks.table(header, rows, 2)) if rows else "",
     )
-    live.charts(panels, "risks")
 
 
 def _details(study: Study) -> Markup:

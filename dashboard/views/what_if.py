@@ -8,7 +8,7 @@ import streamlit as st
 from ctp_engine import InputError
 
 from .. import blocks, escaping, live
-from ..scenario import answer_text, controls, link, paths, report, searches
+from ..scenario import answer_text, controls, crossing, link, paths, report, searches
 from ..scenario.opening import source
 from ..scenario.panels import LAYERS, Charts
 from ..scenario.question import MAX_PINS, PIN_NAMES
@@ -20,6 +20,7 @@ SEARCHES = {
     "Dose and response": searches.dose_response,
     "Which lever matters most?": searches.best_lever,
     "Reach a target": searches.target,
+    "Pass a level": crossing.show,
 }
 
 

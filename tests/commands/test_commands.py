@@ -9,7 +9,7 @@ import pytest
 
 import ctp_engine as ctp
 from ctp_engine.commands.main import build_parser, main
-from ctp_engine.commands.predict import parse_intervention
+from ctp_engine.commands.treatments import parse_intervention
 from ctp_engine.graphs.reading import read_graph
 from ctp_engine.simulators.catalogue import SYSTEMS, simulate
 from ctp_engine.store.bundled import HOME
@@ -195,3 +195,31 @@ def test_events_go_from_a_fit_to_risks_and_their_evaluation(run, tmp_path):
     assert "same names" in run("evaluate model visits.csv --end end --status status", 2).err
     assert "NAME=CODE" in run("fit visits.csv --events care -o other", 2).err
     assert "has no events" in run("risk hao --after 1", 2).err
+
+
+def test_strategies_crossings_and_contrasts_are_the_librarys(run):
+    model, patients = ctp.load("pbc"), ctp.demo_patients("pbc")
+    assert parse_intervention("hold", "trt=1@2 when bili>3", {}) == ctp.When(
+        "bili", above=3, then=ctp.Hold("trt", 1, 2)
+    )
+    found = table(run("predict pbc --after 3 --at-most albumin=3 --crossing bili>3").out)
+    cap = ctp.Cap("albumin", patients.after_last_visit(), at_most=3)
+    expected = model.crossing(patients, patients.after_last_visit([3]), "bili", above=3, do=cap).to_frame()
+    pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-6)
+
+    found = table(run("compare pbc --times 2 --hold trt=1 --versus-hold trt=0 --by sex").out)
+    expected = model.compare(patients, [2], ctp.Hold("trt", 1, 0), ctp.Hold("trt", 0, 0), by="sex")
+    pd.testing.assert_frame_equal(found.drop(columns="confounding"), expected, check_dtype=False, atol=1e-6)
+    assert "nothing to compare" in run("compare pbc --times 2", 2).err
+
+
+def test_validations_and_reports_name_what_is_wrong_in_a_table(run, tmp_path):
+    visits = ctp.demo_patients("pbc").to_frame()
+    visits.assign(bili=17.1 * visits["bili"]).to_csv("other.csv", index=False)
+    said = run("evaluate pbc other.csv")
+    assert "likely a unit error" in said.err
+    assert "linear mixed model" in said.out
+    run("report pbc other.csv --out report.html")
+    assert "likely a unit error" in (tmp_path / "report.html").read_text()
+    found = table(run("validate other.csv --features bili,albumin --folds 6 --members 2 --effort 0.02 --csv").out)
+    assert set(found["outcome"]) == {"all", "bili", "albumin"}

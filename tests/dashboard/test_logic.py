@@ -11,9 +11,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import ctp_engine as ctp
+from ctp_engine.plots import layered
 from dashboard import blocks, escaping, wording
 from dashboard.diagram.details import link_table
-from dashboard.diagram.layout import layered
 from dashboard.diagram.links import Link, links_of
 from dashboard.scenario import answer_text, link
 from dashboard.scenario.opening import opening_question

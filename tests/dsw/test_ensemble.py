@@ -63,13 +63,12 @@ def test_a_long_history_pads_no_short_one():
 
 
 def test_a_member_gets_no_gradient_from_its_own_fold(model, read, table):
-    """Looked at before the first checkpoint, where the fold does have its say."""
     cohort, quick = read(table), EffectSettings(weighting=False)
     folds, fitted = Folds.draw(40, 2, np.random.default_rng(0)), []
     for shift in (0.0, 3.0):
         tensors, network = model.encoding.tensors(cohort, CPU), DSWNetwork(2, *model.encoding.sizes, quick)
         tensors.targets[folds.patient[cohort.patient_index] == 0] += shift
-        steps = train(network, tensors, folds, quick, 0.05, np.random.default_rng(0))
+        steps = train(network, tensors, folds, quick, 0.05, np.random.default_rng(0), np.zeros(2))
         for _ in range(4):
             next(steps)
         fitted.append(network.skip.detach())
@@ -84,8 +83,10 @@ def test_the_outcome_error_carries_the_stabilised_clipped_weight(model, read, ta
     for propensity, weight in [(0.2, share / 0.2), (0.001, 10)]:
         network.out_context[0, 0, 0] = np.log(propensity / (1 - propensity))
         for weighting in (True, False):
-            only_outcome = EffectSettings(weighting=weighting, treatment_loss=0, forecast_loss=0)
-            losses[weighting] = Objective(tensors, only_outcome)(network, rows, rows == 0).item()
+            only_outcome = EffectSettings(treatment_loss=0, forecast_loss=0)
+            losses[weighting] = Objective(tensors, only_outcome, np.array([float(weighting)]))(
+                network, rows, rows == 0
+            ).item()
         assert losses[True] / losses[False] == pytest.approx(weight, rel=1e-3)
 
 
@@ -97,5 +98,5 @@ def test_training_stays_on_the_device_and_never_reads_a_value_back(model, read, 
         DSWNetwork(2, *model.encoding.sizes, defaults).to(meta),
         Folds.draw(40, 2, np.random.default_rng(0)),
     )
-    assert list(train(network, tensors, folds, defaults, 0.01, np.random.default_rng(0)))[-1] == 1
+    assert list(train(network, tensors, folds, defaults, 0.01, np.random.default_rng(0), np.ones(2)))[-1] == 1
     assert cross_fitted(network, tensors, folds).device == meta

@@ -90,3 +90,14 @@ def test_cpu_and_gpu_agree(model, read, table, tmp_path):
     model.save(tmp_path / "m")
     cpu, gpu = (ctp.load(tmp_path / "m", device).estimate(read(table))[NUMBERS] for device in ("cpu", "cuda"))
     assert gpu.to_numpy() == pytest.approx(cpu.to_numpy(), abs=1e-3)
+
+
+@pytest.mark.parametrize(("column", "value", "said"), [("y", 40, "had the y of"), ("time", 2000, "cover the time")])
+def test_values_and_times_that_the_cohort_never_had_are_not_supported(model, read, table, column, value, said):
+    usual = model.estimate(read(table))
+    patient = usual["patient"][usual["supported"]].iloc[0]
+    own = table[table["patient"] == patient].copy()
+    own.loc[own.index[-1], column] = value
+    found = model.estimate(read(own))
+    assert not found["supported"].any()
+    assert any(said in note for note in found.attrs["notes"])

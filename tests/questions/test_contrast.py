@@ -7,6 +7,7 @@ import pytest
 import ctp_engine as ctp
 from ctp_engine.questions import contrast
 from ctp_engine.questions.sensitivity import confounding_sentence
+from ctp_engine.simulators.catalogue import simulate
 
 GIVEN, NOT_GIVEN = ctp.Hold("drug", 10, 2.0), ctp.Hold("drug", 0, 2.0)
 
@@ -79,3 +80,14 @@ def test_the_e_value_is_that_of_its_papers_example():
     sentence = confounding_sentence(ctp.Column.of_event("death", "Death"), 0.1, 0.29, 0.08, 0.77)
     assert "7.3 times as likely" in sentence
     assert "With 3.0 times" in sentence
+
+
+def test_the_interval_holds_the_true_effect_of_a_drug_whose_higher_doses_add_little():
+    simulation = simulate("mixed-drug", 80, 100, variant=100, labs=3, visits=6)
+    marker, cohort = simulation.system.drug.indication, simulation.cohort()
+    model = ctp.fit(cohort, members=16, effort=0.6, settings=ctp.Settings(voters=4))
+    for dose in (0.5, 2):
+        arms = [ctp.Hold("drug", each, 0) for each in (dose, 0)]
+        treated, control = (simulation.course([2], [arm])[marker].mean() for arm in arms)
+        found = model.compare(cohort, [2], *arms).set_index("outcome").loc[marker]
+        assert found["low"] < treated - control < found["high"] < 0

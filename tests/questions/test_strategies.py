@@ -126,7 +126,9 @@ def test_the_chance_of_crossing_is_calibrated_against_the_truth():
     simulation, model = simulate("alzheimer", 300, seed=9, visits=4, follow_up=4, events=False), ctp.load("alzheimer")
     chance = model.crossing(simulation.cohort(), [7], "decline", above=100).mean[:, 0]
     happened = (simulation.course([7])["decline"] > 100).to_numpy()
-    assert np.mean((chance - happened) ** 2) < 0.25 * happened.var()
+    brier = np.mean((chance - happened) ** 2)
+    assert brier == pytest.approx(np.mean(chance * (1 - chance)), rel=0.35)  # what calibrated chances expect of it
+    assert brier < happened.var()
     for low, high in ((0, 0.2), (0.2, 0.8), (0.8, 1.01)):
         group = (chance >= low) & (chance < high)
         assert happened[group].mean() == pytest.approx(chance[group].mean(), abs=0.15)
