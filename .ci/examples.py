@@ -63,6 +63,6 @@ def run_page(page):
     return True
 
 
-ctp.fit, ctp.fit_effects = brief(ctp.fit), brief(ctp.fit_effects)
+ctp.fit, ctp.fit_effects, ctp.cross_validate = map(brief, (ctp.fit, ctp.fit_effects, ctp.cross_validate))
 pages = [Path(name).resolve() for name in sys.argv[1:]] or sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
 sys.exit([run_page(page) for page in pages].count(False))

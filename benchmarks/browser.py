@@ -112,7 +112,11 @@ def crowd(browser: Browser, url: str, name: str = DEFAULT_MODEL, visitors: int =
         waits.append(tab.settle().page.evaluate("window.drawn - window.acted"))
         case = PatientCase(study, patient)
         courses = [study.model.predict(case.seen, [case.now + ahead], do) for do in ((), case.do(question.treatments))]
-        values = [course.mean[0, course.features.index(question.outcome)] for course in courses]
+        outcome = study.model.schema.variables[question.outcome]
+        values = [
+            outcome.factor * each.with_risks().mean[0, study.model.schema.outcomes.index(outcome.name)]
+            for each in courses
+        ]
         right += f"Patient {patient}" in tab.text and is_rounded(" ".join(tab.rows(".ctp-live")[0][1:3]), values)
     for tab in tabs.values():
         tab.context.close()

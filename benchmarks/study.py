@@ -5,6 +5,8 @@ python -m benchmarks.study --publish      # rewrites these tables in docs/study.
 
 import argparse
 import sys
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,8 @@ import pandas as pd
 import ctp_engine as ctp
 from benchmarks.pages import ROOT, markdown, publish
 from ctp_engine.simulators.catalogue import simulate
+from ctp_engine.simulators.mixed import mixed
+from ctp_engine.simulators.simulation import observe
 from models.build import pbc_visits
 
 Row = dict[str, Any]
@@ -22,31 +26,44 @@ BINS = (0, 0.1, 0.3, 0.5, 0.7, 0.9, 1)
 
 
 def coverage(shared: Path) -> list[Row]:
-    """Each cohort has its own graph and equations, a drug that the sick get, and a sham drug given by a coin."""
+    """Each cohort has its own graph and equations, a dosed drug, and a sham drug that a coin gives."""
     rows = []
-    for seed in range(100, 100 + COHORTS):
-        simulation = simulate("mixed-drug", 80, seed, variant=seed, labs=3, visits=6)
-        assert simulation.system.drug is not None
-        marker, table = simulation.system.drug.indication, simulation.table
+    for seed, is_confounded in product(range(100, 100 + COHORTS), (False, True)):
+        system = mixed(seed, labs=3, drug=True)
+        assert system.drug is not None
+        marker = system.drug.indication
+        system = system if is_confounded else replace(system, drug=replace(system.drug, threshold=-np.inf))
+        simulation = observe(system, replace(system.study, patients=80, visits=6), seed)
+        table = simulation.table
         sham = np.random.default_rng(seed).integers(2, size=80)[pd.factorize(table["patient"])[0]]
         cohort = ctp.read_cohort(table.assign(sham=sham), settings=simulation.settings, treatments=["drug", "sham"])
         model = ctp.fit(cohort, seed)
-        for drug in ("drug", "sham"):
-            arms = [ctp.Hold(drug, dose, 0) for dose in (1, 0)]
-            courses = [simulation.course([2], [arm])[marker].mean() if drug == "drug" else 0 for arm in arms]
-            found = model.compare(cohort, [2], arms[0], arms[1]).set_index("outcome").loc[marker]
+        questions = {"A drug given by an unrecorded level": ("drug", (1, 0), marker)}
+        if not is_confounded:
+            questions = {"A drug given at random": ("drug", (1, 0), marker), "A sham drug": ("sham", (1, 0), marker)}
+            if effects := sorted(simulation.graph[marker]):
+                questions["A marker held high or low"] = (
+                    marker,
+                    tuple(table[marker].quantile([0.75, 0.25])),
+                    effects[0],
+                )
+        for name, (cause, values, outcome) in questions.items():
+            do, versus = (ctp.Hold(cause, value, 0) for value in values)
+            courses = [0 if cause == "sham" else simulation.course([2], [arm])[outcome].mean() for arm in (do, versus)]
+            found = model.compare(cohort, [2], do, versus).set_index("outcome").loc[outcome]
             figures = {"true": courses[0] - courses[1], **found[["mean", "low", "high"]]}
-            rows.append({"drug": drug} | {name: each / table[marker].std() for name, each in figures.items()})
+            unit = table[outcome].std() * (np.sign(figures["true"]) or 1)
+            rows.append({"name": name} | {figure: float(each / unit) for figure, each in figures.items()})
             print(rows[-1], file=sys.stderr, flush=True)
     return [
         {
-            "Drug": {"drug": "Real", "sham": "Sham"}[str(drug)],
-            "Covered": f"{own['true'].between(own['low'], own['high']).sum()} of {COHORTS}",
-            "True effect": f"{own['true'].mean():.2f}",
+            "Contrast": name,
+            "Covered": f"{((own['true'] - own['low']) * (own['high'] - own['true']) >= 0).sum()} of {len(own)}",
+            "True size": f"{own['true'].mean():.2f}",
             "Estimate": f"{own['mean'].mean():.2f}",
-            "Half-width": f"{(own['high'] - own['low']).mean() / 2:.2f}",
+            "Half-width": f"{(own['high'] - own['low']).abs().mean() / 2:.2f}",
         }
-        for drug, own in pd.DataFrame(rows).groupby("drug")
+        for name, own in pd.DataFrame(rows).groupby("name", sort=False)
     ]
 
 

@@ -29,6 +29,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def significant(number: float, digits: int = 3) -> str:
+    """So many significant digits, without an exponent for the numbers of a lab."""
+    return f"{float(f'{number:.{digits}g}'):g}"
+
+
 def hint(name: str, known: Iterable[str]) -> str:
     """The remedy for an unknown name: the nearest known one, or the list."""
     names = list(known)

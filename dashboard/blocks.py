@@ -81,4 +81,5 @@ def table(header: Sequence[object], rows: Iterable[Sequence[object]], text_colum
 
 
 def write(*parts: object) -> None:
-    st.html(join(*parts))
+    if html := join(*parts):
+        st.html(html)

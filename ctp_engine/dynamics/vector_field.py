@@ -49,7 +49,7 @@ def initial_field_weights(space: StateSpace, units: int, generator: torch.Genera
         "decay": torch.zeros(1, states),
         "feedthrough": torch.zeros(1, states, index.n_exposures),
         "exposure_rate": torch.zeros(1, index.n_exposures),
-    } | ({"dose_power": torch.zeros(1, index.n_exposures)} if space.has_doses else {})
+    } | ({"saturation": torch.zeros(1, index.n_exposures)} if space.has_doses else {})
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class _Activations(NamedTuple):
 class VectorField:
     """The time derivatives of the states. `mask` says which inputs each state's network may read.
 
-    A treatment acts through its exposure, a first-order lag of a power of the dose. The exposure is an input of the
+    A treatment acts through its exposure, a first-order lag of the effective dose. The exposure is an input of the
     networks, and also has a direct feedthrough: what is measured, and what other features see, is the output
     `state + feedthrough @ exposure`.
     """
@@ -104,7 +104,8 @@ class VectorField:
         self.feedthrough = weights["feedthrough"] * mask[:, :, index.exposures]
         self.exposure_rate = (2 * weights["exposure_rate"] + 1).clamp(-1.0, 3.5).exp()[:, None]
         self._typical_dose = typical_dose
-        self._dose_power = weights["dose_power"].clamp(-2.5, 0.7).exp() if "dose_power" in weights else None
+        # From -0.1 to 0.98, so that a straight line lies inside the range and the curve has no pole.
+        self._saturation = 0.44 + 0.54 * weights["saturation"].tanh() if "saturation" in weights else None
         self._input_weight = self.input_weight.flatten(1, 2)
         self._unit_bias = weights["unit_bias"].flatten(1)[..., None]
         self._output_weight = self.output_weight.flatten(0, 1)[:, None]
@@ -123,11 +124,11 @@ class VectorField:
     def effective_dose(
         self, dose: Float[Tensor, "*batch #model patient exposure"]
     ) -> Float[Tensor, "*batch #model patient exposure"]:
-        """What the exposure tends to. Twice the dose seldom does twice as much, so each drug has a learned power. That
-        leaves the typical dose as it is, and so a drug that is only given or not."""
-        if self._dose_power is None:
+        """What the exposure tends to: pharmacology's Emax curve, from straight (saturation 0) to all or nothing (1).
+        It leaves the typical dose as it is, and so a drug that is only given or not."""
+        if self._saturation is None:
             return dose
-        return (dose.abs() / self._typical_dose) ** self._dose_power[:, None] * self._typical_dose * dose.sign()
+        return dose / (1 + self._saturation[:, None] * (dose.abs() / self._typical_dose - 1))
 
     def output(
         self, state: Float[Tensor, "model batch state"], exogenous: Float[Tensor, "model batch exogenous"]

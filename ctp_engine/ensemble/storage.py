@@ -50,7 +50,7 @@ def restore_ensemble(description: Mapping[str, Any], tensors: Mapping[str, Tenso
     space = StateSpace.from_json(description["space"])
     return Ensemble(
         NeuralODE.of(
-            space, weights, tensors["mask"].float(), description["has_random_effects"], tensors.get("hazard_mask")
+            space, weights, tensors["mask"].float(), description["has_random_effects"], tensors["hazard_mask"]
         ),
         MemberDraws(tensors["draws"]),
         Support(**group("support.")),
@@ -59,6 +59,6 @@ def restore_ensemble(description: Mapping[str, Any], tensors: Mapping[str, Tenso
         tensors["interval_quantiles"],
         tensors["bias_coefficients"],
         description["horizon"],
-        tensors.get("hazard_coefficients", tensors["bias_coefficients"][:0]),
+        tensors["hazard_coefficients"],
         description["is_migrated"],
     )

@@ -17,6 +17,7 @@ from ctp_engine.evaluation.held_out import HeldOut
 from ctp_engine.evaluation.metrics import patient_bootstrap, percentile_interval
 from ctp_engine.evaluation.mixed_model import mixed_model_forecasts
 from ctp_engine.questions.summaries import NOMINAL_COVERAGE
+from ctp_engine.text import significant
 
 POOLED = "all"
 CTP, LAST_VALUE, MIXED_MODEL, KAPLAN_MEIER = "CTP", "last value", "mixed model", "Kaplan-Meier"
@@ -75,9 +76,9 @@ class ValidationReport:
                 heading = names.get(row["metric"], row["metric"].capitalize()) + f", {row['method']}" * (
                     row["method"] != CTP
                 )
-                interval = "" if np.isnan(row["low"]) else f" ({row['low']:.3g} to {row['high']:.3g})"
+                interval = "" if np.isnan(row["low"]) else f" ({significant(row['low'])} to {significant(row['high'])})"
                 rows.setdefault((row["outcome"], row["horizon"]), {"Outcome": label})[heading] = (
-                    f"{row['estimate']:.3g}{interval}"
+                    f"{significant(row['estimate'])}{interval}"
                 )
             tables += [pd.DataFrame(rows.values()).fillna("")] * bool(rows)
         return tables

@@ -22,7 +22,7 @@ from ctp_engine.learning.objective import prior_precisions
 from ctp_engine.learning.spike_and_slab import EDGE_PRIOR, SpikeAndSlab
 from ctp_engine.learning.starts import StartTraining
 
-_DRAWN = ("intercept", "decay", "feedthrough", "output_weight", "dose_power")
+_DRAWN = ("intercept", "decay", "feedthrough", "output_weight", "saturation")
 _INTEGRATED = ("process_noise", "process_loading", "measurement_noise", "measurement_loading", "initial_sd")
 _SLAB_SD = 0.5  # of an edge's strength
 _HIDDEN_PRIOR = (1.0, 1.0)  # the beta distribution of the share of a hidden cause's links that are real

@@ -21,7 +21,7 @@ _PRIOR_SDS = {
     "decay": 1.0,
     "feedthrough": 0.3,
     "exposure_rate": 0.5,
-    "dose_power": 0.5,
+    "saturation": 1.0,
     "initial_slopes": 0.3,
     "initial_sd": 1.0,
     "process_noise": 1.5,

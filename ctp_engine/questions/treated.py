@@ -204,7 +204,7 @@ def _exposure_change(
         for k, name in enumerate(names)
     ]
     planned, usual = np.concatenate(inputs, axis=-1), histories.dose[in_force][None, None]
-    # An unchanged dose must give exactly 0, however its powers are rounded.
+    # An unchanged dose must give exactly 0, however the two are rounded.
     is_changed = torch.tensor(planned != usual, device=device)
     changes = (effective_doses(ensemble, planned) - effective_doses(ensemble, usual)) * is_changed
     lengths, rate = torch.tensor(np.diff(knots), dtype=torch.float32, device=device)[..., None], exposure_rate(ensemble)

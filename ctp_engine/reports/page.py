@@ -15,6 +15,7 @@ from ctp_engine.plots.graph import graph_chart
 from ctp_engine.plots.style import CONFIG, Spec
 from ctp_engine.plots.validation import validation_charts
 from ctp_engine.reports.methods import methods_paragraph
+from ctp_engine.text import significant
 
 _PAGE = Markup("""<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><title>{title}</title>
@@ -31,7 +32,7 @@ figcaption {{ font-weight: 600; font-size: 14px; }}
 """)
 _GRAPH_KEY = (
     "A link is drawn if most members have it, with their share as its support. Blue raises and orange lowers. A dashed "
-    "link comes from the hidden cause or is assumed; the support of an assumed one is its posterior probability."
+    "link is assumed, and its support is its posterior probability."
 )
 
 
@@ -107,7 +108,12 @@ def _described(column: Column) -> list[str]:
         ]
     if column.levels:
         return [name, column.role, ", ".join(column.levels), ""]
-    return [name, column.role, f"{column.mean:.4g} ({column.sd:.3g})", "{:g} to {:g}".format(*column.usual)]
+    return [
+        name,
+        column.role,
+        f"{significant(column.mean, 4)} ({significant(column.sd)})",
+        "{:g} to {:g}".format(*column.usual),
+    ]
 
 
 def _paragraph(text: str) -> Markup:

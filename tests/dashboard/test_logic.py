@@ -38,7 +38,7 @@ def numbers(text):
     column=st.sampled_from([BILIRUBIN, ASCITES]),
 )
 def test_printed_figures_add_up_and_their_bounds_hold_the_real_ones(untreated, treated, below, above, column):
-    low, high, factor = treated - untreated - below, treated - untreated + above, wording.factor(column)
+    low, high, factor = treated - untreated - below, treated - untreated + above, column.factor
     (before,), (after,), (difference,), bounds = map(
         numbers, answer_text.figures(column, untreated, treated, low, high)
     )
@@ -66,9 +66,9 @@ def test_users_text_stays_text_in_html_markdown_and_charts():
 
 def test_a_treatment_is_timed_from_the_last_visit_in_words_and_for_the_engine():
     study = demo_study("pbc")
-    patient = study.patients.select("4")
+    patient = study.patients.select("172")
     now, ramp = patient.times[-1], Treatment("bili", 1.0, "ramp", delay=-1, length=3)
-    assert ramp.intervention(patient) == ctp.Ramp("bili", 1.0, {"4": now - 1}, {"4": now + 2})
+    assert ramp.intervention(patient) == ctp.Ramp("bili", 1.0, {"172": now - 1}, {"172": now + 2})
     assert described((ramp,), study.model.schema) == "Bringing Bilirubin to 1 mg/dL over 3 years from 1 year ago"
 
 

@@ -1,6 +1,7 @@
 """Folders of each format, beside the answers that it gave for `patients.csv`.
 
-Format 1 and its answers are from commit 3d1315d. The models were fitted on `planted_visits(120, 0)`.
+Format 1 and its answers are from commit 3d1315d. The models were fitted on `planted_visits(120, 0)`, and that of
+format 2 with its endings.
 """
 
 import json
