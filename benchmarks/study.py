@@ -38,7 +38,9 @@ def coverage(shared: Path) -> list[Row]:
         sham = np.random.default_rng(seed).integers(2, size=80)[pd.factorize(table["patient"])[0]]
         cohort = ctp.read_cohort(table.assign(sham=sham), settings=simulation.settings, treatments=["drug", "sham"])
         model = ctp.fit(cohort, seed)
-        questions = {"A drug given by an unrecorded level": ("drug", (1, 0), marker)}
+        questions: dict[str, tuple[str, tuple[float, ...], str]] = {
+            "A drug given by an unrecorded level": ("drug", (1, 0), marker)
+        }
         if not is_confounded:
             questions = {"A drug given at random": ("drug", (1, 0), marker), "A sham drug": ("sham", (1, 0), marker)}
             if effects := sorted(simulation.graph[marker]):

@@ -5,14 +5,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from ctp_engine.cohort.cohort import Cohort
+from ctp_engine.cohort.review import name_patients
 from ctp_engine.cohort.schema import Schema
 from ctp_engine.device import choose_device
 from ctp_engine.errors import InputError
 from ctp_engine.store.bundled import locate_model
 from ctp_engine.store.folder import ModelKind, damaged, read_manifest, read_tensors, write_folder
+from ctp_engine.text import significant
 
 _COMMANDS = {
     "ctp": ("ctp fit", "ctp predict", "Model"),
@@ -34,6 +38,23 @@ class FittedModel(ABC):
     @abstractmethod
     def cautions(self) -> tuple[str, ...]:
         """Reasons to distrust all of this model's answers, such as a low effort. Show them beside each answer."""
+
+    @property
+    @abstractmethod
+    def time_span(self) -> tuple[float, float]:
+        """About the earliest and the latest time of a visit in the cohort."""
+
+    def review(self, patients: Cohort) -> tuple[str, ...]:
+        """What looks wrong in a table of new patients."""
+        notes, (first, last) = self.schema.review(patients)[0], self.time_span
+        is_far = np.maximum(first - patients.first_times, patients.last_times - last) > last - first
+        if not is_far.any():
+            return notes
+        return (
+            *notes,
+            f"A time of {name_patients(patients, is_far)} lies far from the cohort's {significant(first)} to "
+            f"{significant(last)} ({self.schema.time_unit}). Check its unit, and what it counts from.",
+        )
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write a folder that `load` reads."""

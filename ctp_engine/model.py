@@ -73,6 +73,10 @@ class Model(FittedModel):
         return method_limitations(self.card)
 
     @property
+    def time_span(self) -> tuple[float, float]:
+        return self.ensemble.space.time_scale.first, self.ensemble.space.time_scale.last
+
+    @property
     def event_counts(self) -> dict[str, int]:
         """How many of the cohort's patients had each event."""
         baseline = self.ensemble.space.baseline
@@ -212,13 +216,13 @@ class Model(FittedModel):
         """The card's validation figures on other patients, whose later visits are forecast from the earlier half.
         Risks are judged too if the patients were read with a `status`."""
         patients = require_cohort(patients).while_at_risk()
-        return self._held_out(patients).summary(self.ensemble.space, self.schema.review(patients)[0])
+        return self._held_out(patients).summary(self.ensemble.space, self.review(patients))
 
     def validate(self, patients: Cohort) -> ValidationReport:
         """The report of `cross_validate`, for this model on other patients. The mixed model that it is set against is
         fitted on one half of them for the other."""
         patients = require_cohort(patients).while_at_risk()
-        halves, notes = np.arange(len(patients.patients)) % 2, self.schema.review(patients)[0]
+        halves, notes = np.arange(len(patients.patients)) % 2, self.review(patients)
         return ValidationReport.of(self._held_out(patients), patients, self.ensemble.space, halves, notes, None)
 
     def _held_out(self, patients: Cohort) -> HeldOut:

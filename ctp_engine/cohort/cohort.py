@@ -17,6 +17,14 @@ from ctp_engine.tables.words import days_in
 from ctp_engine.text import counted, fold, hint, match_name, quoted
 
 
+@dataclass(frozen=True)
+class SetAside:
+    """A column's values that lay off its scale, by visit and NaN elsewhere, and the range of those that did not."""
+
+    values: NDArray[np.float64]
+    accepted: tuple[float, float]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Cohort:
     """What `read_cohort` returns.
@@ -41,6 +49,12 @@ class Cohort:
     """For each column with values such as `<80`, by row. `visits` has the limit itself."""
     endings: Endings | None = None
     """If the table was read with a `status`."""
+    set_aside: Mapping[str, SetAside] = field(default_factory=dict)
+    """What this table's other values spoke against. A model judges these values anew, by its own table's."""
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """The columns in `visits` that are no measurement and so have no role, each with the reason."""
+    changes: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
+    """By column and row, for the first few values that reading changed: what the file has. A part has none."""
 
     def __repr__(self) -> str:
         sizes = ((len(self.patients), "patient"), (len(self.visits), "visit"), (len(self.features), "feature"))
@@ -125,6 +139,13 @@ class Cohort:
         found = match_name(name, self._columns) if self.censoring else None
         return self.censoring.get(found or "", np.zeros(len(self.times), dtype=np.int8))
 
+    def as_read(self, name: str) -> Values | None:
+        """Like `values`, with those that were set aside."""
+        values, found = self.values(name), match_name(name, self._columns) if self.set_aside else None
+        if found is None or found not in self.set_aside or not isinstance(values, np.ndarray):
+            return values
+        return np.where(np.isnan(values), self.set_aside[found].values, values)
+
     def first(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
         """Each patient's first recorded value in a column of numbers; NaN for a patient without one."""
         rows = np.where(np.isnan(values), len(values), np.arange(len(values)))
@@ -140,7 +161,7 @@ class Cohort:
 
     def to_frame(self) -> pd.DataFrame:
         """`patient`, `time` and the chosen columns in their own units, sorted by patient and time. `<80` gives 80."""
-        return self.visits.copy()
+        return self.visits.drop(columns=list(self.left_out))
 
     def select(self, ids: str | Iterable[str]) -> "Cohort":
         """The cohort of these patients alone, in the cohort's order."""
@@ -158,7 +179,9 @@ class Cohort:
             raise InputError("No visit is left. Choose at least one patient and one visit.")
         censoring = {name: sides[rows] for name, sides in self.censoring.items()}
         endings = self.endings and self.endings.select(np.unique(self.patient_index[rows]))
-        part = replace(self, visits=self.visits.take(rows).reset_index(drop=True), censoring=censoring, endings=endings)
+        set_aside = {name: replace(each, values=each.values[rows]) for name, each in self.set_aside.items()}
+        visits = self.visits.take(rows).reset_index(drop=True)
+        part = replace(self, visits=visits, censoring=censoring, endings=endings, set_aside=set_aside, changes={})
         # Slicing the arrays is far quicker than getting them out of the new frame, and every what-if needs them.
         vars(part)["_columns"] = {name: values[rows] for name, values in self._columns.items()}
         return part

@@ -20,6 +20,7 @@ from ctp_engine.text import quoted
 Role = Literal["feature", "static", "treatment", "event"]
 NO_YES = ("no", "yes")
 MAX_GRADES = 6
+_RANGES = ("limits", "accepted")
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Column:
     """The 1st and 99th percentiles, rounded."""
     missing: tuple[str | float, ...] = ()
     """The codes that were declared to mean "missing". They mean the same in new tables."""
+    accepted: tuple[float, float] = (-math.inf, math.inf)
+    """Values outside were no measurement in the model's own table, and so are none in a new one."""
 
     @cached_property
     def _codes(self) -> dict[str, float]:
@@ -89,9 +92,18 @@ class Column:
             return "of any size" if math.isinf(low) else f"of at least {low:g}"
         return f"of at most {high:g}" if math.isinf(low) else f"from {low:g} to {high:g}"
 
+    def refused(self, cohort: Cohort) -> NDArray[np.bool_]:
+        """The visits whose value is not `accepted`."""
+        values = cohort.as_read(self.name)
+        if not isinstance(values, np.ndarray):
+            return np.zeros(len(cohort.times), dtype=np.bool_)
+        return (values < self.accepted[0]) | (values > self.accepted[1])
+
     def coded(self, cohort: Cohort) -> NDArray[np.float64]:
         """This column in a cohort, as numbers or codes; all NaN if the cohort lacks it."""
-        values = cohort.values(self.name)
+        values = cohort.as_read(self.name)
+        if isinstance(values, np.ndarray) and self.accepted != Column.accepted:
+            values = np.where(self.refused(cohort), np.nan, values)
         if values is None:
             return np.full(len(cohort.times), np.nan)
         if isinstance(values, np.ndarray) and self.missing:
@@ -116,13 +128,14 @@ class Column:
 
     def to_json(self) -> dict[str, Any]:
         lists = {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
-        return lists | {"limits": [None if math.isinf(limit) else limit for limit in self.limits]}
+        return lists | {key: [None if math.isinf(end) else end for end in lists[key]] for key in _RANGES}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Column":
         fields: dict[str, Any] = {key: tuple(item) if isinstance(item, list) else item for key, item in stored.items()}
-        low, high = stored["limits"]
-        fields["limits"] = (-math.inf if low is None else low, math.inf if high is None else high)
+        for key in _RANGES:
+            low, high = stored.get(key, (None, None))
+            fields[key] = (-math.inf if low is None else low, math.inf if high is None else high)
         return cls(**fields)
 
     @classmethod
@@ -136,7 +149,11 @@ class Column:
         declared, values = cohort.declared.get(name, {}), cohort.values(name)
         assert values is not None
         kind, levels, grades = _kind(name, values, role, declared)
-        numbers = cls(name, name, levels=levels).coded(cohort)
+        low, high = (
+            cohort.set_aside[name].accepted if name in cohort.set_aside else declared.get("limits", cls.accepted)
+        )
+        accepted = (float(low), float(high)) if isinstance(values, np.ndarray) and kind != "category" else cls.accepted
+        numbers = cls(name, name, levels=levels, accepted=accepted).coded(cohort)
         if levels or grades:
             limits = (grades[0], grades[-1]) if grades else (0.0, len(levels) - 1.0)
         else:
@@ -159,6 +176,7 @@ class Column:
             limits=limits,
             mean=float(known.mean()),
             sd=float(known.std()),
+            accepted=accepted,
             missing=tuple(declared.get("missing", ())),
             usual=_usual(known, limits) if kind == "number" else (float(known.min()), float(known.max())),
         )

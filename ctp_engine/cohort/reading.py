@@ -8,22 +8,27 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ctp_engine.cohort.bookkeeping import bookkeeping
 from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.cohort.endings import read_endings
-from ctp_engine.cohort.screening import changes, numbers_or_codes
-from ctp_engine.cohort.visits import Visits, number_patients, visit_rows
+from ctp_engine.cohort.measurements import Measurements
+from ctp_engine.cohort.visits import Visits, changes, id_notes, number_patients, numbers_or_codes
 from ctp_engine.errors import InputError
 from ctp_engine.tables import limits
-from ctp_engine.tables.cells import Values, read_column
-from ctp_engine.tables.layout import Cells, key_columns, long_columns, pivot_tests
-from ctp_engine.tables.names import find
-from ctp_engine.tables.numerals import Censoring, NumberParser
+from ctp_engine.tables.dosing import is_dose, row_descriptors, without_placeholders
+from ctp_engine.tables.keys import key_columns
+from ctp_engine.tables.layout import Cells, Layout
+from ctp_engine.tables.names import find, is_counter_name, is_time_name
+from ctp_engine.tables.numerals import NumberParser
+from ctp_engine.tables.rows import visit_rows
 from ctp_engine.tables.settings import SettingsSource, TableSettings
 from ctp_engine.tables.sources import Source, open_table
 from ctp_engine.tables.table import Table, row_numbers
-from ctp_engine.tables.times import read_ends, read_times
-from ctp_engine.text import counted, match_name, quoted
+from ctp_engine.tables.times import read_ends, timed_rows
+from ctp_engine.tables.words import days_in
+from ctp_engine.text import counted, match_name
 
+_OF_RESULTS = "it describes single results and not visits"
 _RENAMED = {name: f"{name} (column)" for name in ("patient", "time", "hidden")}
 _PURPOSES = {"features": "a feature", "static": "a static column", "treatments": "a treatment"}
 
@@ -47,8 +52,12 @@ def read_cohort(
     test: str | None = None,
     value: str | None = None,
     sheet: str | None = None,
+    visits: Mapping[str, float | str] | None = None,
+    split: str | bool | None = None,
+    units: Mapping[str, str] | None = None,
+    keep: Iterable[str] | None = (),
 ) -> Cohort:
-    """Read visits from a path, an open file or a DataFrame: CSV, TSV, xlsx or Parquet, wide or long.
+    """Read visits from a path, an open file or a DataFrame: text, a workbook, Parquet, SPSS, Stata or SAS.
 
     Args:
         id, time: The columns of the patient's id and of the visit's time or date. Found by name if not given.
@@ -65,6 +74,10 @@ def read_cohort(
         time_unit: The unit to count time in. Dates (years by default) and a column such as `day` are converted.
         test, value: In a table with one row per result, the columns of the tests' names and of the results.
         sheet: The sheet of a workbook.
+        visits: The time of each visit label that carries none, such as {"V02": 6}, or "none" to leave it out.
+        split: The column that tells a visit's rows apart, such as on and off medication. False averages them.
+        units: For a test that comes in several units, the one to use.
+        keep: Columns in which nothing is set aside: neither values far off the scale, nor the rows that they mark.
 
     Whatever was merged, changed or left out is told in the cohort's `notes`.
     """
@@ -84,11 +97,14 @@ def read_cohort(
         "test": test,
         "value": value,
         "sheet": sheet,
+        "visits": visits,
+        "split": split,
+        "units": units,
+        "keep": _items(keep) or None,
     }
     stored = TableSettings.read(settings).to_dict()
     chosen = TableSettings.read(stored | {key: item for key, item in given.items() if item is not None})
-    wanted = [name for name in (chosen.id, chosen.time) if name is not None]
-    return _read(open_table(source, wanted, chosen.sheet), chosen)
+    return _read(open_table(source, chosen.id, chosen.time, chosen.sheet), chosen)
 
 
 def _items(given: Any) -> tuple[Any, ...]:
@@ -101,36 +117,30 @@ def _items(given: Any) -> tuple[Any, ...]:
 
 def _read(table: Table, settings: TableSettings) -> Cohort:
     id, time = key_columns(table, settings)
-    table = visit_rows(table, id, time)
+    table, times = timed_rows(visit_rows(table, id, time, settings), id, time, settings)
+    keys = {id: "the id", time: "the time"}
+    end, status = _ending_columns(settings, table, keys)
+    keys |= {name: role for name, role in ((status, "the status"), (end, "the end")) if name}
+    table = without_placeholders(table, keys, settings)
     parser = NumberParser(table, id, settings.decimal)
     patient_index, ids = number_patients(table.columns[id])
-    times = read_times(time, parser, patient_index, settings)
     visits = Visits.of(patient_index, times.values, ids)
-    notes = [*table.notes, *times.notes]
-
-    keys, endings = {id: "the id", time: "the time"}, None
-    end, status = _ending_columns(settings, table, keys)
+    notes, endings = [*table.notes, *times.notes, *id_notes(ids)], None
     if status:
         ends = read_ends(end, time, parser, patient_index, times, settings) if end else None
         endings, remarks = read_endings(table.columns[status], ends.values if ends else None, visits, ids, settings)
         notes += [*(ends.notes if ends else ()), *remarks]
-        keys |= {status: "the status"} | ({end: "the end"} if end else {})
     events = endings.events if endings else ()
 
-    available = {name: Cells(cells, slice(None)) for name, cells in table.columns.items() if name not in keys}
-    if long := long_columns(table, settings):
-        tests, used = pivot_tests(table, *long)
-        if clash := [name for name in tests if name in available and name not in used]:
-            raise InputError(f"{quoted(clash)} is both a column and a test in column '{long[0]}'. Rename one of them.")
-        available = tests | {name: cells for name, cells in available.items() if name not in used}
-        notes.append(
-            f"The table has one row per result; the {counted(len(tests), 'test')} in '{long[0]}' became columns."
-        )
-    elif len(visits.times) < len(table.rows):
-        shared = np.bincount(visits.of_row) > 1
+    descriptors = row_descriptors(table)
+    unmeasured = [*descriptors, *(name for name in table.columns if is_dose(name, settings))]
+    layout = Layout.of(table, keys, unmeasured, visits.of_row, settings)
+    available, notes = layout.available, notes + layout.notes
+    shared = np.bincount(visits.of_row) > 1
+    if shared.any() and not layout.is_long and not settings.split:
         notes.append(
             f"Rows for the same patient and time were combined into one visit, in {counted(int(shared.sum()), 'case')} "
-            f"({row_numbers(table.rows[shared[visits.of_row]])}). Numbers that differ were averaged."
+            f"({row_numbers(table.rows[shared[visits.of_row]])})."
         )
     factors = _apply_aliases(available, settings, notes)
     roles = _roles(settings, list(available), keys)
@@ -139,59 +149,67 @@ def _read(table: Table, settings: TableSettings) -> Cohort:
         _source(name, [*events, *available, *table.columns], "described in the settings"): column
         for name, column in settings.columns.items()
     }
+    for name in settings.keep:
+        find(name, [*available, *table.columns], "listed under `keep`")
 
-    columns: dict[str, Values] = {}
-    declared: dict[str, Mapping[str, Any]] = {name: described[name] for name in events if name in described}
-    censoring: dict[str, Censoring] = {}
+    read: dict[str, Measurements] = {}
     kept: dict[str, list[str]] = {role: [] for role in roles}
+    left_out: dict[str, str] = {}
     for role, spellings in roles.items():
         for source, name in spellings.items():
-            found, column = available[source], dict(described.get(source, {}))
-            if len(found.units) > 1:
-                raise InputError(f"Test '{name}' comes in the units {quoted(found.units)}. Convert them to one unit.")
-            if codes := (*settings.missing, *column.get("missing", ())):
-                column["missing"] = codes
-            rows = table.rows[found.positions]
-            values, sides, remarks = read_column(name, found.cells, rows, parser, column, factors.get(source, 1.0))
-            values, differs = visits.combine(values, found.positions, column.get("kind") == "category")
-            if long and differs.any() and isinstance(found.positions, slice) and _is_leftover(role, settings):
-                notes.append(f"Column '{name}' describes single results and not visits, so it was left out.")
+            found, is_leftover = available[source], role == "features" and settings.features is None
+            column = Measurements.read(
+                name, found, described.get(source, {}), factors.get(source, 1.0), parser, visits, settings
+            )
+            is_extra = is_leftover and layout.is_long and found.column == source and not match_name(name, settings.keep)
+            if is_extra and column.differs:
+                notes.append(f"Column '{name}' was set aside: {_OF_RESULTS}.")
                 continue
-            notes += remarks
-            if differs.any():
-                notes.append(_disagreement(name, values, differs, rows[differs[visits.of_row[found.positions]]]))
             if name in _RENAMED:
                 notes.append(f"The name '{name}' is reserved, so that column is now '{_RENAMED[name]}'.")
                 name = _RENAMED[name]
-            columns[name] = values
-            if sides.any():
-                censoring[name] = visits.combine_censoring(sides, found.positions, differs)
+            if is_leftover and source in descriptors:
+                left_out[name] = "it describes the kind of row"
+            # Only visits with several results can show that a column which changes is about the visit.
+            elif is_extra and shared.mean() < 0.3 and _changes(column, visits).any() and source not in unmeasured:
+                left_out[name] = _OF_RESULTS
+            read[name] = column
             kept[role].append(name)
-            if column := dict(zip(["unit"], found.units, strict=False)) | column:
-                declared[name] = column
 
     for name in events:
-        if match_name(name, [*columns, *_RENAMED, *(other for other in events if other != name)]):
+        if match_name(name, [*read, *_RENAMED, *(other for other in events if other != name)]):
             raise InputError(f"The name '{name}' is taken, so it cannot be an event's. Choose another in `events`.")
-    frame = pd.DataFrame(
-        {"patient": pd.array(ids.take(visits.patient_index), "str"), "time": visits.times, **columns}, copy=False
-    )
-    for name in kept["static"]:
-        if count := int(changes(numbers_or_codes(columns[name]), visits.patient_index).sum()):
-            notes.append(f"Static column '{name}' changes for {counted(count, 'patient')}; the first value is used.")
-    return Cohort(
-        frame,
-        tuple(kept["features"]),
+    frame = {"patient": pd.array(ids.take(visits.patient_index), "str"), "time": visits.times}
+    cohort = Cohort(
+        pd.DataFrame(frame | {name: column.values for name, column in read.items()}, copy=False),
+        (),
         tuple(kept["static"]),
         tuple(kept["treatments"]),
-        tuple(notes),
-        times.unit,
-        declared,
-        settings.knowledge,
+        time_unit=times.unit,
+        declared={name: described[name] for name in events if name in described}
+        | {name: column.declared for name, column in read.items() if column.declared},
+        knowledge=settings.knowledge,
         features_named=settings.features is not None,
-        censoring=censoring,
+        censoring={name: column.censoring for name, column in read.items() if column.censoring.any()},
         endings=endings,
+        set_aside={name: column.set_aside for name, column in read.items() if column.set_aside},
+        changes={name: column.changes for name, column in read.items() if column.changes},
     )
+    for name in kept["features"] if settings.features is None else ():
+        # A fit judges the other columns in the same way. Here their values alone must not hide them from the user.
+        is_named = is_counter_name(name) or is_time_name(name) or days_in(name)
+        if is_named and (reason := bookkeeping(cohort, name)):
+            left_out[name] = reason
+    for name, column in read.items():
+        notes += [f"Column '{name}' was set aside: {left_out[name]}."] if name in left_out else column.notes
+        if name in kept["static"] and (count := int(_changes(column, visits).sum())):
+            notes.append(f"Static column '{name}' changes for {counted(count, 'patient')}; the first value is used.")
+    features = tuple(name for name in kept["features"] if name not in left_out)
+    return replace(cohort, features=features, notes=tuple(notes), left_out=left_out)
+
+
+def _changes(column: Measurements, visits: Visits) -> NDArray[np.bool_]:
+    return changes(numbers_or_codes(column.values), visits.patient_index)
 
 
 def _ending_columns(settings: TableSettings, table: Table, keys: dict[str, str]) -> tuple[str | None, str | None]:
@@ -217,7 +235,7 @@ def _apply_aliases(available: dict[str, Cells], settings: TableSettings, notes: 
             if match_name(name, available) not in (None, found):
                 raise InputError(f"The table has both '{name}' and its alias '{found}'. Remove one of them.")
             notes.append(f"Column '{found}' was read as '{name}'.")
-            available[name], found = replace(available.pop(found), units=()), name
+            available[name], found = available.pop(found), name
         if found is not None and "factor" in column:
             factors[found] = column["factor"]
             notes.append(f"The values of '{found}' were multiplied by {column['factor']:g}.")
@@ -228,10 +246,6 @@ def _source(name: str, known: list[str], purpose: str) -> str:
     """The table's column that a name in the settings means. One with a reserved name also goes by its new name."""
     original = next((old for old, new in _RENAMED.items() if new == name and name not in known), name)
     return find(original, known, purpose)
-
-
-def _is_leftover(role: str, settings: TableSettings) -> bool:
-    return role == "features" and settings.features is None
 
 
 def _roles(settings: TableSettings, available: list[str], keys: dict[str, str]) -> dict[str, dict[str, str]]:
@@ -247,14 +261,3 @@ def _roles(settings: TableSettings, available: list[str], keys: dict[str, str]) 
     if settings.features is None:
         roles["features"] = {name: name for name in available if name not in taken}
     return roles
-
-
-def _disagreement(name: str, values: Values, differs: NDArray[np.bool_], rows: NDArray[np.int64]) -> str:
-    numbers = numbers_or_codes(values)
-    if np.isnan(numbers[differs]).all():
-        outcome = "the value counts as missing"
-    elif np.isin(numbers[~np.isnan(numbers)], (0, 1)).all():
-        outcome = "yes (1) was kept"
-    else:
-        outcome = "they were averaged"
-    return f"Column '{name}' has different values for one visit in {row_numbers(rows)}; {outcome}."

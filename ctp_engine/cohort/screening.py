@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ctp_engine.cohort.bookkeeping import bookkeeping
 from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.cohort.column import Role
-from ctp_engine.tables.cells import Values
+from ctp_engine.cohort.visits import changes, numbers_or_codes
 from ctp_engine.tables.names import is_date_name, is_endpoint_name, is_id_name, is_time_name, is_treatment_name
 from ctp_engine.tables.words import days_in, tokens
 from ctp_engine.text import fold
@@ -106,16 +107,6 @@ def _numbers(cohort: Cohort, name: str) -> tuple[NDArray[np.float64], bool]:
     return numbers_or_codes(values), isinstance(values, pd.Categorical)
 
 
-def numbers_or_codes(values: Values) -> NDArray[np.float64]:
-    return np.where(values.codes < 0, np.nan, values.codes) if isinstance(values, pd.Categorical) else values
-
-
-def changes(numbers: NDArray[np.float64], patient_index: NDArray[np.int64]) -> NDArray[np.bool_]:
-    """For each patient, whether the recorded values differ."""
-    starts = np.flatnonzero(np.diff(patient_index, prepend=-1))
-    return np.fmax.reduceat(numbers, starts) > np.fmin.reduceat(numbers, starts)
-
-
 def _leftover(cohort: Cohort, name: str, numbers: NDArray[np.float64], worded: bool) -> RoleDecision:
     """The role of a column that is a feature only because nobody named it."""
     if is_id_name(name):
@@ -126,13 +117,16 @@ def _leftover(cohort: Cohort, name: str, numbers: NDArray[np.float64], worded: b
             return RoleDecision(
                 None, "it seems to tell the future, namely how or when follow-up ended", tells_future=True
             )
-        if not worded and _tracks_follow_up(cohort, cohort.first(numbers)):
+        own = cohort.first(numbers)
+        if not worded and (_tracks_follow_up(cohort, own) or _ends_follow_up(cohort, name, own)):
             return RoleDecision(
                 None, "it seems to tell the future, as it tracks the length of follow-up", tells_future=True
             )
         at_entry = np.isnan(np.delete(numbers, cohort.starts[:-1])).all()
         if repeated or at_entry:
             return RoleDecision("static", "it never changes within a patient")
+    if reason := bookkeeping(cohort, name):
+        return RoleDecision(None, reason)
     if _is_event(cohort, name, numbers):
         return RoleDecision(None, _EVENT, tells_future=True)
     if worded:
@@ -178,6 +172,21 @@ def _tracks_follow_up(cohort: Cohort, values: NDArray[np.float64]) -> bool:
     on_same_clock = np.median(np.abs(values - last)) <= np.median(length)
     ranks = pd.DataFrame({"values": values - first if on_same_clock else values, "length": length}).rank().to_numpy()
     return _correlation(*(ranks - ranks.mean(axis=0)).T) > 0.75
+
+
+def _ends_follow_up(cohort: Cohort, name: str, values: NDArray[np.float64]) -> bool:
+    """Whether one value per patient is a time that hardly any visit passes. Either its name is only a time's, or the
+    patients who leave early do so just before it. Visits often stop long before the follow-up does."""
+    known, have, want = ~np.isnan(values), days_in(name), days_in(cohort.time_unit)
+    if known.sum() < 15:
+        return False
+    last, values = cohort.last_times[known], values[known] * (have / want if have and want else 1)
+    gap = cohort.follow_up.sum() / max(len(cohort.times) - len(cohort.patients), 1)
+    if np.mean(values >= last - gap / 10) < 0.95:
+        return False
+    is_early = last < np.quantile(last, 0.75) - gap / 2
+    is_close = is_early.sum() >= 5 and np.median((values - last)[is_early]) <= 1.5 * gap
+    return is_time_name(name) or bool(is_close and np.median(values[~is_early]) > np.median(values[is_early]) + gap)
 
 
 def _correlation_with_time(cohort: Cohort, numbers: NDArray[np.float64]) -> float:

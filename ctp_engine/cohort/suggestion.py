@@ -19,6 +19,7 @@ def suggest_roles(cohort: Cohort) -> dict[str, RoleDecision]:
     """What a fit would do with each column, except that a column whose name suggests a treatment becomes one."""
     decisions = screen(cohort)
     treatment = RoleDecision("treatment", "its name suggests a treatment")
+    decisions |= {name: RoleDecision(None, reason) for name, reason in cohort.left_out.items()}
     return decisions | dict.fromkeys(unnamed_treatments(cohort, decisions), treatment)
 
 

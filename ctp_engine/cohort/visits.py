@@ -1,4 +1,4 @@
-"""From rows to visits: the rows that count, their patients, and one value for each visit."""
+"""From rows to visits: their patients, and one value for each visit."""
 
 from dataclasses import dataclass
 
@@ -8,42 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ctp_engine.errors import InputError
 from ctp_engine.tables import limits
-from ctp_engine.tables.cells import Values, without_missing_words
+from ctp_engine.tables.cells import Values
 from ctp_engine.tables.numerals import Censoring
-from ctp_engine.tables.table import Table, as_mask, as_text, factorise, is_text, is_value, row_numbers
-from ctp_engine.tables.times import BASELINE
-from ctp_engine.text import fold, quoted
-
-_SUMMARIES = ("total", "totals", "grand total", "sum", "summe", "gesamt", "mean", "average")
-
-
-def visit_rows(table: Table, id: str, time: str) -> Table:
-    """The table without the rows that are no visit: units, repeated headers, totals, and rows without id or time."""
-    times = table.columns[time]
-    if is_text(times) and len(times) > 1:
-        is_time = as_mask(pc.match_substring_regex(times[:1], rf"(?i)\d|^({BASELINE})$"))[0]
-        if (
-            table.may_have_units_row
-            and not is_time
-            and not any(is_value(str(column[0])) for column in table.columns.values())
-        ):
-            table = table.keep(table.rows != table.rows[0], "Skipped {rows}, which seems to hold the columns' units.")
-        repeated = as_mask(pc.equal(table.columns[time], time))
-        table = table.keep(~repeated, "Skipped the header that is repeated in {rows}.")
-    if len(table.rows) > 2 and fold(table.columns[id][-1]).rstrip(":") in _SUMMARIES:
-        is_alone = as_mask(pc.equal(table.columns[id], table.columns[id][-1])).sum() == 1
-        table = table.keep((table.rows != table.rows[-1]) | ~is_alone, "Skipped the totals in {rows}.")
-    for name, what in ((id, "patient id"), (time, "time")):
-        given = as_mask((table.columns[name] if name == id else without_missing_words(table.columns[name])).is_valid())
-        if (~given).sum() > max(3, 0.3 * len(given)) or not given.any():
-            raise InputError(
-                f"Column '{name}' has no {what} in {row_numbers(table.rows[~given])}. Fill it in on every row, or "
-                f"choose another column as the {what}."
-            )
-        table = table.keep(given, f"Left out {{rows}}, where column '{name}' has no {what}.")
-    return table
+from ctp_engine.tables.table import as_text, factorise
+from ctp_engine.text import quoted
 
 
 def number_patients(cells: pa.Array) -> tuple[NDArray[np.int64], pa.Array]:
@@ -52,6 +21,13 @@ def number_patients(cells: pa.Array) -> tuple[NDArray[np.int64], pa.Array]:
     ids = as_text(distinct)
     order = pc.sort_indices(ids).to_numpy()
     return np.argsort(order)[codes], ids.take(order)
+
+
+def id_notes(ids: pa.Array) -> list[str]:
+    codes = factorise(pc.utf8_lower(ids))[0]
+    alike = ids.filter(np.bincount(codes)[codes] > 1)[:100].to_pylist()
+    note = f"The ids {quoted(sorted(alike, key=str.lower), 6)} differ only in letter case, and were kept apart."
+    return [note] * bool(alike)
 
 
 @dataclass(frozen=True)
@@ -73,19 +49,24 @@ class Visits:
         limits.VISITS.check(counts.max(), f"The history of patient {quoted([ids[counts.argmax()]])}")
         return cls(of_row, patient_index[is_new], times[is_new])
 
+    def without_idle_doses(self, doses: NDArray[np.float64], positions: NDArray[np.int64]) -> NDArray[np.float64]:
+        """A 0 says nothing where another row of the same visit gives a dose."""
+        visit = self.of_row[positions]
+        return np.where((doses == 0) & (np.bincount(visit, np.abs(doses) > 0)[visit] > 0), np.nan, doses)
+
     def combine_censoring(
-        self, censoring: Censoring, positions: NDArray[np.int64] | slice, differs: NDArray[np.bool_]
+        self, censoring: Censoring, positions: NDArray[np.int64], differs: NDArray[np.bool_]
     ) -> Censoring:
         """That of each visit, given the visits whose rows' numbers disagreed, which `combine` averages."""
         sums = np.bincount(self.of_row[positions], censoring, len(self.times))
         return (np.sign(sums) * ~differs).astype(np.int8)
 
     def combine(
-        self, values: Values, positions: NDArray[np.int64] | slice, are_codes: bool
+        self, values: Values, positions: NDArray[np.int64], are_codes: bool, are_doses: bool
     ) -> tuple[Values, NDArray[np.bool_]]:
         """One value for each visit from the values of some rows, and the visits whose rows disagreed.
 
-        Numbers that differ are averaged, yes wins over no, and words or codes that differ become missing.
+        Numbers that differ are averaged, yes wins over no, and words, codes or doses that differ become missing.
         """
         numbers = values if isinstance(values, np.ndarray) else np.where(values.codes < 0, np.nan, values.codes)
         known = ~np.isnan(numbers)
@@ -98,6 +79,8 @@ class Visits:
                 merged[differs] = np.nan
             elif np.isin(numbers, (0, 1)).all():
                 merged[differs] = 1
+            elif are_doses:
+                merged[differs] = np.nan
             else:
                 # Summing in order of size makes the mean the same for any order of the rows.
                 chosen = np.flatnonzero(differs[visit])
@@ -107,3 +90,13 @@ class Visits:
         if isinstance(values, pd.Categorical):
             return pd.Categorical.from_codes(np.nan_to_num(merged, nan=-1).astype(int), dtype=values.dtype), differs
         return merged, differs
+
+
+def numbers_or_codes(values: Values) -> NDArray[np.float64]:
+    return np.where(values.codes < 0, np.nan, values.codes) if isinstance(values, pd.Categorical) else values
+
+
+def changes(numbers: NDArray[np.float64], patient_index: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """For each patient, whether the recorded values differ."""
+    starts = np.flatnonzero(np.diff(patient_index, prepend=-1))
+    return np.fmax.reduceat(numbers, starts) > np.fmin.reduceat(numbers, starts)

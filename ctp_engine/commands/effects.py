@@ -23,7 +23,7 @@ def add_parser(commands: options.Commands) -> None:
         description="Learn the effect of a treatment on an outcome, check overlap and balance, and save the model.",
         epilog="Example: ctp effects fit icu.csv --treatment vasopressor --outcome map --static age sex --out my-model",
     )
-    fit.add_argument("table", metavar="TABLE", help="CSV, TSV, xlsx or Parquet")
+    fit.add_argument("table", metavar="TABLE", help="text, a workbook, Parquet, SPSS, Stata or SAS")
     fit.add_argument("--treatment", required=True, metavar="COLUMN", help="whether it was given at each visit")
     fit.add_argument("--outcome", required=True, metavar="COLUMN", help="a measurement, or a yes/no sign")
     fit.add_argument("--horizon", type=int, default=1, metavar="N", help="so many visits later (default: 1)")

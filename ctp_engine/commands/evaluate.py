@@ -62,7 +62,7 @@ def add_parser(commands: Commands) -> None:
         description="Fit a model without each fold of the patients, and judge it on that fold.",
         epilog="Example: ctp validate visits.csv --static age sex --folds 5",
     )
-    parser.add_argument("patients", metavar="TABLE", help="CSV, TSV, xlsx or Parquet")
+    parser.add_argument("patients", metavar="TABLE", help="text, a workbook, Parquet, SPSS, Stata or SAS")
     parser.add_argument("--folds", type=int, default=5, metavar="K", help="default: 5")
     _add_formats(parser)
     add_ensemble(parser, members=32)

@@ -15,7 +15,7 @@ def add_parser(commands: Commands) -> None:
         description="Learn a causal graph and an ensemble from a table of visits, and save them as a folder.",
         epilog="Example: ctp fit visits.csv --id id --time day --static age sex --treatments drug --out my-model",
     )
-    parser.add_argument("table", metavar="TABLE", help="CSV, TSV, xlsx or Parquet")
+    parser.add_argument("table", metavar="TABLE", help="text, a workbook, Parquet, SPSS, Stata or SAS")
     add_fitting(parser, members=32)
     add_endings(parser)
     add_graph_options(parser)

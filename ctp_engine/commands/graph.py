@@ -29,17 +29,14 @@ def run(args: argparse.Namespace) -> None:
     from ctp_engine.graphs.export import export_graph, format_of
     from ctp_engine.graphs.reading import read_graph
     from ctp_engine.tables.export import to_csv
-    from ctp_engine.text import quoted
 
     model = ctp.Model.load(args.model, "cpu")
     if args.votes:
         text = to_csv(model.votes)
     elif args.compare:
-        labels = {name: column.label for name, column in model.schema.columns.items()}
+        labels = {name: column.label for name, column in model.schema.variables.items()}
         comparison = compare_graphs(model.graph, read_graph(Path(args.compare)), labels)
-        if comparison.unknown:
-            tell([f"The model has no {quoted(comparison.unknown)}, so their edges were not compared."])
-        tell([f"The F1 score of the directed edges is {comparison.f1:.2f}."])
+        tell([*comparison.notes, f"The F1 score of the directed edges is {comparison.f1:.2f}."])
         text = to_csv(comparison.to_frame())
     else:
         text = export_graph(model.graph, args.format or format_of(args.out))

@@ -16,6 +16,7 @@ Commands: TypeAlias = "argparse._SubParsersAction[Any]"
 
 _READING = (
     *("id", "time", "settings", "missing", "day_first", "decimal", "time_unit", "test", "value", "sheet"),
+    *("visits", "split", "units", "keep"),
     *("features", "static", "treatments", "end", "status", "events"),
 )
 
@@ -39,6 +40,18 @@ class EventCodes(argparse.Action):
                 raise InputError(f"'--events {text}' cannot be read. Write it as NAME=CODE, such as death=2.")
             events[name] = [*events.get(name, ()), *code.split(",")]
         setattr(namespace, self.dest, events)
+
+
+class Pairs(argparse.Action):
+    """`sc=-1 V02=6`, as a dict of numbers and words."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        pairs = dict(getattr(namespace, self.dest) or {})
+        for name, sign, text in (value.rpartition("=") for value in values):
+            if not name or not text:
+                raise InputError(f"'{option_string} {name}{sign}{text}' cannot be read. Write it as {self.metavar}.")
+            pairs[name] = float(text) if re.fullmatch(r"-?\d*\.?\d+", text) else text
+        setattr(namespace, self.dest, pairs)
 
 
 def add_endings(parser: argparse.ArgumentParser) -> None:
@@ -66,7 +79,9 @@ def add_fitting(parser: argparse.ArgumentParser, members: int) -> None:
 
 
 def add_graph_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--knowledge", metavar="FILE", help="TOML or JSON: required and forbidden edges, and tiers")
+    parser.add_argument(
+        "--knowledge", metavar="FILE", help="TOML, JSON or Tetrad's: required and forbidden edges, and tiers"
+    )
     parser.add_argument("--feedback", action="store_true", help="allow loops in the graph")
 
 
@@ -102,6 +117,11 @@ def add_reading(parser: argparse.ArgumentParser, roles: bool = False) -> None:
     group.add_argument("--test", metavar="COLUMN", help="in a table with a row per test: the test's name")
     group.add_argument("--value", metavar="COLUMN", help="in a table with a row per test: its result")
     group.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
+    group.add_argument("--visits", nargs="+", action=Pairs, metavar="LABEL=TIME", help="for labels such as V02")
+    group.add_argument("--split", metavar="COLUMN", help="what tells a visit's rows apart, such as on or off a drug")
+    group.add_argument("--average", action="store_const", const=False, dest="split", help="or they are only repeats")
+    group.add_argument("--units", nargs="+", action=Pairs, metavar="TEST=UNIT", help="the one to use of several")
+    group.add_argument("--keep", nargs="+", action=Names, metavar="COLUMN", help="set nothing aside in these")
 
 
 def reading_options(args: argparse.Namespace) -> dict[str, Any]:

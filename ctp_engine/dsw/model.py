@@ -62,6 +62,11 @@ class EffectModel(FittedModel):
         return fit_cautions(self.card["settings"], self.card["validation"])
 
     @property
+    def time_span(self) -> tuple[float, float]:
+        first, last, _ = self.card["cohort"].get("times", (-np.inf, np.inf, 0))  # format 1 did not record them
+        return first, last
+
+    @property
     def failed_checks(self) -> tuple[str, ...]:
         """A sentence for each check of overlap or balance that fails."""
         return tuple(describe_failed_checks(self.card))

@@ -40,7 +40,7 @@ class NeuralODE:
         estimator: StateEstimator,
         has_random_effects: bool,
         generator: torch.Generator,
-        hazard_mask: Float[Tensor, "model event input"] | None = None,
+        hazard_mask: Bool[Tensor, "model event input"] | None = None,
     ) -> Self:
         """Models with independent random weights, on the device of `mask`."""
         models = []

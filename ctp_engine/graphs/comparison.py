@@ -8,6 +8,8 @@ import pandas as pd
 
 from ctp_engine.cohort.schema import HIDDEN
 from ctp_engine.errors import InputError
+from ctp_engine.graphs.marks import UNDIRECTED
+from ctp_engine.text import counted, quoted
 
 Edge = tuple[str, str]
 
@@ -21,6 +23,13 @@ class Comparison:
     extra: tuple[Edge, ...]
     reversed: tuple[Edge, ...]
     unknown: tuple[str, ...]  # nodes of the reference that the model lacks; their edges are not compared
+    undirected: int = 0  # edges of the reference that name no cause, and so are not compared either
+
+    @property
+    def notes(self) -> list[str]:
+        unknown = f"The model has no {quoted(self.unknown)}, so their edges were not compared."
+        undirected = f"The other graph has {counted(self.undirected, 'edge')} without a direction, which name no cause."
+        return [unknown] * bool(self.unknown) + [undirected] * bool(self.undirected)
 
     @property
     def f1(self) -> float:
@@ -44,7 +53,10 @@ def compare_graphs(learned: nx.DiGraph, reference: nx.DiGraph, labels: Mapping[s
     columns = set(learned) - {HIDDEN}
     spellings = {label.casefold(): name for name, label in (labels or {}).items() if name in columns}
     spellings |= {name.casefold(): name for name in sorted(columns)}
-    names = {node: node if node in columns else spellings.get(node.casefold()) for node in reference}
+    names = {
+        node: node if node in columns else spellings.get(node.casefold()) or spellings.get(str(id).casefold())
+        for node, id in reference.nodes(data="id", default="")
+    }
     unknown = tuple(sorted(node for node, name in names.items() if name is None and node != HIDDEN))
     if unknown and not any(names.values()):
         raise InputError(
@@ -60,4 +72,5 @@ def compare_graphs(learned: nx.DiGraph, reference: nx.DiGraph, labels: Mapping[s
         extra=tuple(sorted(found - expected - turned)),
         reversed=tuple(sorted(turned)),
         unknown=unknown,
+        undirected=len(reference.graph.get(UNDIRECTED, ())),
     )

@@ -1,14 +1,14 @@
 """Graphviz's DOT and its dialect DAGitty, which adds `a <- b` and, for a hidden common cause, `a <-> b`."""
 
 import re
-from itertools import pairwise, product
+from itertools import pairwise
 from typing import Any
 
 import networkx as nx
 from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken
 
-from ctp_engine.cohort.schema import HIDDEN
 from ctp_engine.errors import InputError
+from ctp_engine.graphs.marks import add_edges
 from ctp_engine.text import quoted
 
 MAX_EDGES = 50_000
@@ -17,21 +17,26 @@ _COMMENT = r"\/\/[^\n]*|#[^\n]*|\/\*(?s:.*?)(?:\*\/|\Z)"
 _OPENING = re.compile(rf"(?:\s|{_COMMENT})*+(?:strict\s++)?(?:digraph|graph|dag|pdag|mag|pag)\b[^{{,;]*+{{", re.I)
 _GRAMMAR = r"""
     ?start: group
-    group: "{" (chain | _ignored)* "}"
-    chain: _operand (ARROW _operand)*
-    _operand: name | ("subgraph"i _SUBGRAPH_NAME?)? group
-    name: NAME
-    _ignored: _ATTRIBUTES | _ASSIGNMENT | _DEFAULTS | ";" | ","
+    opening: "{"
+    group: opening (chain | defaults | _ASSIGNMENT | ";")* "}"
+    chain: operand (ARROW operand)* attributes
+    defaults: DEFAULTS attributes
+    operand: name ("," name?)* | ("subgraph"i _SUBGRAPH_NAME?)? group
+    attributes: ATTRIBUTES*
+    name: NAME (":" _PORT)*
 
-    ARROW: "<->" | "->" | "<-"
+    ARROW: /[<@]?--?[>@]?/
     NAME: /[\w.]+/ | QUOTED
     QUOTED: /"(?:[^"\\]|\\(?s:.))*"/
     _SUBGRAPH_NAME: NAME
-    _ATTRIBUTES: "[" (QUOTED | /[^\]"]/)* "]"
+    _PORT: NAME
+    ATTRIBUTES: "[" (QUOTED | /[^\]"]/)* "]"
     _ASSIGNMENT.2: /[\w.]+\s*=\s*/ (QUOTED | /[^\s;}]+/)
-    _DEFAULTS.2: /(?:node|edge|graph)(?=\s*\[)/
+    DEFAULTS.2: /(?:node|edge|graph)(?=\s*\[)/
     %ignore /\s+/
 """
+_ATTRIBUTE = re.compile(r'(?<!\w)(\w+)\s*=\s*("(?:[^"\\]|\\.)*"|<[^=]*>|[^\s,;\]]+)')
+_DIRECTIONS = {"back": "<-", "both": "<->", "none": "--"}
 
 
 def is_dot(text: str) -> bool:
@@ -39,7 +44,7 @@ def is_dot(text: str) -> bool:
 
 
 def parse_dot(text: str) -> nx.DiGraph:
-    """The nodes and edges of a text for which `is_dot` holds. Attributes are ignored."""
+    """The nodes, with their labels, and the edges as they are drawn, of a text for which `is_dot` holds."""
     head = next(_OPENING.finditer(text))[0].removesuffix("{")
     builder, blanked = _GraphBuilder(), re.sub(".", " ", head) + text.removeprefix(head)  # the lines keep their numbers
     try:
@@ -54,32 +59,57 @@ def parse_dot(text: str) -> nx.DiGraph:
     return builder.graph
 
 
-class _GraphBuilder(Transformer[Token, list[str]]):
+def _unquoted(text: str) -> str:
+    return re.sub(r'\\(["\\])', r"\1", text[1:-1]) if text.startswith('"') else str(text)
+
+
+class _GraphBuilder(Transformer[Token, Any]):
     """Each rule adds its edges to the graph, and gives the names of its nodes."""
 
     def __init__(self) -> None:
         super().__init__()
         self.graph: nx.DiGraph = nx.DiGraph()
         self._edges = self._grouped = 0
+        self._directions = [""]  # the default `dir`, within each open pair of braces
 
     def name(self, tokens: list[Token]) -> list[str]:
-        name = re.sub(r'\\(["\\])', r"\1", tokens[0][1:-1]) if tokens[0].startswith('"') else str(tokens[0])
-        self.graph.add_node(name)
+        self.graph.add_node(name := _unquoted(tokens[0]))
         return [name]
 
+    def attributes(self, lists: list[Token]) -> dict[str, str]:
+        return {key: _unquoted(value) for text in lists for key, value in _ATTRIBUTE.findall(text)}
+
+    def opening(self, _: list[Token]) -> list[str]:
+        self._directions.append(self._directions[-1])
+        return []
+
+    def defaults(self, parts: list[Any]) -> list[str]:
+        if parts[0] == "edge":
+            self._directions[-1] = parts[1].get("dir", self._directions[-1])
+        return []
+
     def group(self, chains: list[list[str]]) -> list[str]:
-        self._grouped += sum(map(len, chains))
+        self._directions.pop()
+        return self.operand(chains)
+
+    def operand(self, parts: list[list[str]]) -> list[str]:
+        self._grouped += sum(map(len, parts))
         if self._grouped > _MAX_GROUPED:
             raise InputError("The graph nests its braces too deeply. Write each edge as cause -> effect.")
-        return [name for names in chains for name in names]
+        return [name for names in parts for name in names]
 
     def chain(self, parts: list[Any]) -> list[str]:
-        for (left, right), arrow in zip(pairwise(parts[::2]), parts[1::2], strict=True):
+        operands, arrows, attributes = parts[:-1:2], parts[1:-1:2], parts[-1]
+        label = attributes.get("name") or attributes.get("label")
+        if label and label != r"\N" and not arrows:
+            label = re.sub(r"^<(.*)>$", lambda markup: re.sub("<[^<>]*>", " ", markup[1]), label, flags=re.S)
+            self.graph.add_nodes_from(operands[0], label=" ".join(re.sub(r"\\[nlr]", " ", label).split()))
+        direction = attributes.get("dir", self._directions[-1])
+        for (left, right), arrow in zip(pairwise(operands), arrows, strict=True):
             self._edges += len(left) * len(right)
             if self._edges > MAX_EDGES:
                 raise InputError(
                     f"The graph has more than {MAX_EDGES:,} edges. Give only those among the model's columns."
                 )
-            causes, effects = {"->": (left, right), "<-": (right, left), "<->": ([HIDDEN], left + right)}[arrow]
-            self.graph.add_edges_from(product(causes, effects))
-        return self.group(parts[::2])
+            add_edges(self.graph, left, "->" if direction == "forward" else _DIRECTIONS.get(direction, arrow), right)
+        return self.operand(operands)

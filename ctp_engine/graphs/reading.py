@@ -1,4 +1,4 @@
-"""Reading a causal graph that a user brings: an edge list in CSV, GraphML, DOT or DAGitty text."""
+"""Reading a causal graph that a user brings: an edge list in CSV, GraphML, DOT, or DAGitty's or Tetrad's text."""
 
 import csv
 import io
@@ -6,17 +6,19 @@ import os
 import re
 from itertools import product
 from pathlib import Path
-from xml.etree.ElementTree import ParseError
+from xml.etree.ElementTree import ParseError, fromstring, tostring
 
 import networkx as nx
-from charset_normalizer import from_bytes
 
 from ctp_engine.errors import InputError
 from ctp_engine.graphs.dot import is_dot, parse_dot
+from ctp_engine.graphs.marks import UNDIRECTED, add_edges
+from ctp_engine.tables.delimited import decode
+from ctp_engine.tables.export import restored
 
 MAX_GRAPH_BYTES = 2**20
 _HEADERS = (("cause", "effect"), ("from", "to"), ("source", "target"))
-_DEFUSING_APOSTROPHE = re.compile(r"^'(?=[=+\-@])")
+_TETRAD_EDGE = re.compile(r"^\d+\. (.+?) ([<o-]-[>o-]) (\S+)", re.M)
 
 
 def read_graph(source: str | os.PathLike[str] | bytes) -> nx.DiGraph:
@@ -31,24 +33,55 @@ def read_graph(source: str | os.PathLike[str] | bytes) -> nx.DiGraph:
             ) from error
     if len(source) > MAX_GRAPH_BYTES:
         raise InputError(f"The graph file is larger than {MAX_GRAPH_BYTES >> 20} MB. Give only its nodes and edges.")
-    text = str(from_bytes(source, cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or "").lstrip("\ufeff").strip()
+    text = (decode(source) or "").lstrip("\ufeff").strip()
     if text.startswith("<"):
-        return _from_graphml(text)
-    return parse_dot(text) if is_dot(text) else _from_edge_list(text)
+        return _by_label(_from_graphml(text))
+    if text.startswith("Graph Nodes:"):
+        return _from_tetrad(text)
+    return _by_label(parse_dot(text)) if is_dot(text) else _from_edge_list(text)
+
+
+def _by_label(graph: nx.DiGraph) -> nx.DiGraph:
+    """Editors and igraph number the nodes and keep their names beside. A node's `id` is kept, in case it is the name.
+    CTP's own files, whose nodes have roles, use the names."""
+    labels = {node: own.get("name") or own.get("label") for node, own in graph.nodes(data=True) if "role" not in own}
+    labels = {node: str(label) for node, label in labels.items() if label}
+    nx.set_node_attributes(graph, {node: node for node in labels}, "id")
+    return nx.relabel_nodes(graph, labels)
+
+
+def _from_tetrad(text: str) -> nx.DiGraph:
+    graph: nx.DiGraph = nx.DiGraph()
+    nodes = text.partition("Graph Edges:")[0].removeprefix("Graph Nodes:")
+    graph.add_nodes_from(filter(None, map(str.strip, re.split("[;,]", nodes))))
+    for left, arrow, right in _TETRAD_EDGE.findall(text):
+        add_edges(graph, [left], arrow, [right])
+    return graph
 
 
 def _from_graphml(text: str) -> nx.DiGraph:
     if "<!ENTITY" in text:
         raise InputError("The GraphML file defines XML entities, which are not read. Export it again without them.")
     try:
-        graph = nx.parse_graphml(text)
+        # networkx refuses a graph with edges of both kinds, so the undirected ones are taken out first.
+        root = fromstring(text)
+        undirected = [
+            (part, edge)
+            for part in root.iterfind(".//{*}graph")
+            for edge in part.iterfind("{*}edge[@directed='false']")
+        ]
+        for part, edge in undirected:
+            part.remove(edge)
+        graph = nx.parse_graphml(tostring(root, "unicode") if undirected else text)
+    except RecursionError:
+        raise InputError("The GraphML file is nested too deeply. Export the graph without groups.") from None
     except (ParseError, nx.NetworkXError, LookupError, ValueError, TypeError) as error:
         raise InputError(f"The file looks like GraphML but cannot be read ({error}). Export it again.") from error
     if not graph.is_directed():
         raise InputError("The GraphML file holds an undirected graph. Export it with directed edges.")
-    # Editors such as yEd number the nodes and keep their names as labels.
-    labels = nx.get_node_attributes(graph, "label")
-    return nx.relabel_nodes(nx.DiGraph(graph), {node: str(name) for node, name in labels.items() if name})
+    directed: nx.DiGraph = nx.DiGraph(graph)
+    directed.graph[UNDIRECTED] = [(edge.get("source"), edge.get("target")) for _, edge in undirected]
+    return directed
 
 
 def _from_edge_list(text: str) -> nx.DiGraph:
@@ -61,7 +94,7 @@ def _from_edge_list(text: str) -> nx.DiGraph:
             graph: nx.DiGraph = nx.DiGraph()
             for row in rows:
                 cells = dict(zip(header, map(str.strip, row), strict=False))
-                ends = [_DEFUSING_APOSTROPHE.sub("", cells.get(name, "")) for name in names]
+                ends = [restored(cells.get(name, "")) for name in names]
                 if any(ends) and not all(ends):
                     raise InputError(f"Line {rows.line_num} of the graph lacks a cause or an effect. Give both.")
                 # A table of votes also lists the edges that were turned down.
@@ -72,5 +105,5 @@ def _from_edge_list(text: str) -> nx.DiGraph:
             break
     raise InputError(
         "The file is not a graph that CTP reads. Give a CSV file with the columns cause and effect, "
-        "or GraphML, DOT or DAGitty text."
+        "GraphML, DOT, or the text of DAGitty or Tetrad."
     )

@@ -5,6 +5,7 @@ import os
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import permutations, product
 from pathlib import Path
 from typing import Any
 
@@ -71,15 +72,16 @@ class Knowledge:
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> "Knowledge":
-        """From a TOML file or, if the name ends in .json, a JSON file."""
+        """From a TOML file or, if the name ends in .json, a JSON file; or from Tetrad's knowledge file."""
         parse = json.loads if Path(path).suffix.lower() == ".json" else tomllib.loads
         try:
-            stored = parse(Path(path).expanduser().read_text(encoding="utf-8-sig"))
+            text = Path(path).expanduser().read_text(encoding="utf-8-sig")
+            stored = _from_tetrad(text) if text.lstrip().startswith("/knowledge") else parse(text)
         except OSError as error:
             raise InputError(
                 f"The knowledge file '{path}' cannot be opened: {error.strerror}. Check its name."
             ) from error
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise InputError(f"The knowledge file '{path}' cannot be read: {error}. {_FORM}") from error
         return cls(**_checked(stored.get("knowledge", stored) if isinstance(stored, dict) else stored))
 
@@ -138,6 +140,30 @@ class Knowledge:
 
 
 KnowledgeSource = Knowledge | Mapping[str, Any] | str | os.PathLike[str]
+
+
+def _from_tetrad(text: str) -> dict[str, list[list[str]]]:
+    """A `*` after a tier's number forbids edges within it, and a `-` those to any later tier but the next."""
+    sections: dict[str, list[list[str]]] = {
+        "/knowledge": [],
+        "addtemporal": [],
+        "forbiddirect": [],
+        "requiredirect": [],
+    }
+    lines = sections["/knowledge"]
+    for words in filter(None, (line.partition("//")[0].split() for line in text.splitlines())):
+        if words[0].lower() in sections:
+            lines = sections[words[0].lower()]
+        else:
+            lines.append(words)
+    tiers, forbidden = (
+        sorted(sections["addtemporal"], key=lambda words: int(words[0].rstrip("*-"))),
+        sections["forbiddirect"],
+    )
+    for rank, (number, *names) in enumerate(tiers):
+        distant = [name for words in tiers[rank + 2 :] for name in words[1:]] if "-" in number else []
+        forbidden += map(list, [*permutations(names if "*" in number else (), 2), *product(names, distant)])
+    return {"required": sections["requiredirect"], "forbidden": forbidden, "tiers": [words[1:] for words in tiers]}
 
 
 def _checked(given: object) -> dict[str, Any]:

@@ -68,7 +68,7 @@ def compare_strategies(
         cells, differences = (groups.codes[patient], time), np.asarray(treated.minus(control).curves)
         own_part = (differences - mirrored) / 2
         np.add.at(of_members, cells, np.moveaxis(differences - own_part, 0, -1))
-        terms = (
+        terms: tuple[Any, ...] = (
             1,
             asked[is_asked][:, None],
             treated.supported & control.supported,
@@ -82,8 +82,11 @@ def compare_strategies(
 
     count, present = sums[0].clip(min=1), sums[0] > 0
     time, supported, baseline, mean, own_variance = sums[1:] / count
-    variance = (of_members / count[..., None]).var(-1) * members / max(members - 1, 1) + own_variance / count
+    averages = of_members / count[..., None]
+    variance = averages.var(-1) * members / max(members - 1, 1) + own_variance / count
     margin = stdtrit(max(members - 1, 1), 0.975) * np.sqrt(variance)
+    # Where only some members have a link, their answers are far from normal, and their own range says more.
+    low, high = np.minimum(mean - margin, averages.min(-1)), np.maximum(mean + margin, averages.max(-1))
     group, position, outcome = np.nonzero(present)
     frame = pd.DataFrame(
         {
@@ -92,8 +95,8 @@ def compare_strategies(
             "outcome": np.array(outcomes)[outcome],
             "patients": count[present].astype(np.int64),
             "mean": mean[present],
-            "low": (mean - margin)[present],
-            "high": (mean + margin)[present],
+            "low": low[present],
+            "high": high[present],
             "supported": supported[present] >= _MOSTLY,
         }
     )

@@ -14,6 +14,7 @@ from ctp_engine.questions.untreated import UntreatedCourse
 
 _WIDENING_RATE = 0.4  # standard deviations per unit of model time by which dynamics that no data informs may be wrong
 _MAX_WIDENING = 2.0
+_MAX_EXCESS = 3.0  # in radii of the support. Beyond, a state is no less known for being further out.
 _EFFECT_WIDENING = 0.5  # the further share of a predicted effect that may be wrong there
 
 
@@ -40,7 +41,7 @@ class Extrapolation:
 class ExtrapolationSteps:
     """The same for each step of a course."""
 
-    knots: Float[np.ndarray, "patient step+1"]
+    knots: Float[np.ndarray, "patient knot"]
     out_of_support: Bool[Tensor, "*scenario patient step feature"]
     unsupported: Bool[Tensor, "*scenario patient step feature"]
     duration: Float[Tensor, "*scenario patient step feature"]  # that the step adds
@@ -106,12 +107,12 @@ def _steps(
     ensemble: Ensemble,
     out_of_support: Bool[Tensor, "*scenario patient step feature"],
     excess: Float[Tensor, "*scenario patient step feature"],
-    knots: Float[np.ndarray, "patient step+1"],
+    knots: Float[np.ndarray, "patient knot"],
 ) -> ExtrapolationSteps:
     """From the `excess` distance beyond the support. Likely descendants inherit half of it."""
     device, features = ensemble.device, ensemble.space.state_index.features
     descendants = torch.tensor(ensemble.graphs.likely_paths[features], dtype=torch.float32, device=device)
     dt = torch.tensor(np.diff(knots) / ensemble.space.time_scale.unit, dtype=torch.float32, device=device)[..., None]
-    excess = excess.clamp(0, 2)
-    duration = torch.maximum(excess, (excess @ descendants).clamp(max=2) / 2) * dt
+    excess = excess.clamp(0, _MAX_EXCESS)
+    duration = torch.maximum(excess, (excess @ descendants).clamp(max=_MAX_EXCESS) / 2) * dt
     return ExtrapolationSteps(knots, out_of_support, out_of_support.float() @ descendants > 0, duration)

@@ -78,7 +78,7 @@ def forecast_risks(
 
 def cumulative_incidence(
     hazard: Float[Tensor, "*batch patient step event"],
-    knots: Float[np.ndarray, "patient step+1"],
+    knots: Float[np.ndarray, "patient knot"],
     times: Float[np.ndarray, "patient time"],
 ) -> Float[Tensor, "*batch patient time event"]:
     """From the first knot on, exactly, for cause-specific hazards that are constant within each step."""
@@ -117,7 +117,7 @@ def _integrate(
     forecast: Forecast,
     log_hazard: Float[Tensor, "member scenario patient step event"],
     is_extrapolated: Bool[Tensor, "scenario patient step"],
-    knots: Float[np.ndarray, "patient step+1"],
+    knots: Float[np.ndarray, "patient knot"],
     times: Float[np.ndarray, "patient time"],
 ) -> Risks:
     """A risk is unsupported once its hazard has read an unsupported feature, unless few patients were left by then."""

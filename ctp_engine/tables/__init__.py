@@ -1,6 +1,6 @@
 """From files to a table of typed cells: formats, headers, numbers, dates and layouts."""
 
-from ctp_engine.tables.ambiguity import AmbiguousInput
+from ctp_engine.tables.ambiguity import AmbiguousInput, UntimedVisits
 from ctp_engine.tables.export import to_csv
 from ctp_engine.tables.keys import suggest_keys
 from ctp_engine.tables.limits import MAX_FILE_MEGABYTES
@@ -14,6 +14,7 @@ __all__ = [
     "AmbiguousInput",
     "Table",
     "TableSettings",
+    "UntimedVisits",
     "days_in",
     "open_table",
     "suggest_keys",

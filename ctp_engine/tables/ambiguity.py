@@ -18,3 +18,7 @@ class AmbiguousInput(InputError):
         error = cls(f"{question} {remedy}")
         error.question, error.setting, error.answers = question, setting, answers
         return error
+
+
+class UntimedVisits(AmbiguousInput):
+    """Its `answers` are the visits' labels, each with its time if that is known, and None otherwise."""

@@ -54,7 +54,6 @@ _CLOCK_TIDYING = {
     r"([+-]\d\d)$": r"\1:00",
     r"^(00?:.*)AM|^((?:1[3-9]|2[0-3]):.*)PM": r"\1\2",  # a 24-hour time with a needless half of the day
 }
-_YEARS = (1800, 2400)
 _DAY = 86400
 
 
@@ -104,7 +103,7 @@ def _days(text: pa.Array) -> list[NDArray[np.float64]]:
         text = pc.replace_substring_regex(text, pattern, replacement)
     tidy = pd.Series([" ".join(map(_english, day.split())) for day in text.to_pylist()], dtype="str")
     dates = (_parse(tidy, formats) for formats in (_UNAMBIGUOUS, _DAY_FIRST, _MONTH_FIRST))
-    return [_seconds(each.where(each.dt.year.between(*_YEARS)), "1970") for each in dates]
+    return [_seconds(each, "1970") for each in dates]
 
 
 def _times_of_day(text: pa.Array) -> NDArray[np.float64]:

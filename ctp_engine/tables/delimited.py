@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -37,20 +38,27 @@ class _Head:
     score: tuple[int, ...]
 
 
-def read_delimited(data: bytes, wanted: Sequence[str]) -> Table:
-    limits.ROWS.check(max(data.count(b"\n"), data.count(b"\r")) - HEAD_ROWS)
+def decode(data: bytes) -> str | None:
+    """None if the bytes are no text."""
     readings = charset_normalizer.from_bytes(data, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"])
     # The library's own ranking turns a short UTF-8 file's ≤ into â‰¤.
-    decoded = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
-    if decoded is None:
+    return str(min(readings, key=lambda reading: reading.encoding == "cp1252")) if readings else None
+
+
+def read_delimited(data: bytes, wanted: Sequence[str]) -> Table:
+    limits.ROWS.check(max(data.count(b"\n"), data.count(b"\r")) - HEAD_ROWS)
+    if (text := decode(data)) is None:
         raise InputError(_NOT_A_TABLE)
-    text = str(decoded)
-    lines = list(islice(io.StringIO(text[:_HEAD_CHARACTERS], newline=""), 5 * HEAD_ROWS))
-    head = max((_split(lines, separator, wanted) for separator in "\t;,|"), key=lambda head: head.score)
+    top = text[:_HEAD_CHARACTERS]
+    head = max((_split(top, separator, wanted) for separator in "\t;,|"), key=lambda head: head.score)
+    if not all(head.score[:3]):
+        aligned = _split(_single_spaced(top), " ", wanted)
+        if aligned.score[:3] > head.score[:3] and aligned.score[2]:
+            head, text = aligned, _single_spaced(text)
     if len(head.header) < 2:
-        raise InputError(f"{_NOT_A_TABLE} Its columns must be separated by commas, semicolons, tabs or bars.")
+        raise InputError(f"{_NOT_A_TABLE} Its columns must be separated by commas, semicolons, tabs, bars or spaces.")
     body = text[head.length :].encode()
-    del text, decoded, readings
+    del text
     line_count = max(body.count(b"\n"), body.count(b"\r")) + (not body.endswith((b"\n", b"\r")))
     limits.check_shape(line_count, max(len(head.header), head.width))
 
@@ -66,7 +74,12 @@ def read_delimited(data: bytes, wanted: Sequence[str]) -> Table:
     return replace(Table.of(head.header, cells, first_row, notes), semicolons=head.separator == ";")
 
 
-def _split(lines: list[str], separator: str, wanted: Sequence[str]) -> _Head:
+def _single_spaced(text: str) -> str:
+    return re.sub(r"(?m)^ | (?=\r?$)", "", re.sub(r"[ \t]+", " ", text))
+
+
+def _split(text: str, separator: str, wanted: Sequence[str]) -> _Head:
+    lines = list(islice(io.StringIO(text, newline=""), 5 * HEAD_ROWS))
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
         found = [(row, reader.line_num) for row in islice(reader, HEAD_ROWS)]

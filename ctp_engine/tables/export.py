@@ -1,10 +1,14 @@
 """Write tables that a spreadsheet opens as plain values."""
 
+import re
+
 import pandas as pd
 
-# Spreadsheets run a cell that starts with one of these. A plain signed number is harmless.
-_FORMULA = r"\s*[=+\-@]|[\t\r]"
+# Spreadsheets run a cell that starts with one of these signs. Where they split at semicolons or tabs, quotation marks
+# do not hold a cell together, so one may start after those too. A plain signed number is harmless.
+_START, _SIGN = r"(^|[;\t\n])", r"""([\s"']*[=+\-@])"""
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+DEFUSED = f"{_START}'{_SIGN}"
 
 
 def to_csv(frame: pd.DataFrame) -> str:
@@ -19,4 +23,10 @@ def to_csv(frame: pd.DataFrame) -> str:
 
 def _defused(cells: "pd.Series[str]") -> "pd.Series[str]":
     text = cells.astype("str").str.replace(r"\r\n?", "\n", regex=True)  # the CSV writer leaves a lone \r unquoted
-    return text.mask(text.str.match(f"(?:{_FORMULA})") & ~text.str.fullmatch(_NUMBER), "'" + text)
+    defused = text.str.replace(_START + _SIGN, r"\1'\2", regex=True).str.replace(r"^([\t\n])", r"'\1", regex=True)
+    return text.where(text.str.fullmatch(_NUMBER), defused)
+
+
+def restored(text: str) -> str:
+    """Without the `'` that `to_csv` added."""
+    return re.sub(DEFUSED, r"\1\2", text)

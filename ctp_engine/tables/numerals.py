@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ctp_engine.tables.ambiguity import AmbiguousInput
-from ctp_engine.tables.table import Table, as_mask, factorise, is_text
+from ctp_engine.tables.table import STORED_NUMBER, Table, as_mask, factorise, is_text
 
 Censoring = NDArray[np.int8]  # -1 where a value is known only to lie below its number (`<80`), 1 above, and else 0
 
@@ -79,7 +79,9 @@ class NumberParser:
 
 def _readings(cells: pa.Array) -> tuple[Censoring, NDArray[np.float64], NDArray[np.float64]]:
     """The cells' censoring, and their numbers with a decimal point and with a decimal comma (NaN if none)."""
+    is_stored = as_mask(pc.ends_with(cells, STORED_NUMBER))
     if not pc.all(pc.string_is_ascii(cells)).as_py():
+        cells = pc.replace_substring(cells, STORED_NUMBER, "")
         # Wide digits and no-break spaces become plain ones, but 10³ must not become 103.
         cells = pc.utf8_normalize(pc.replace_substring_regex(cells, r"\p{No}", "^"), "NFKC")
         cells = pc.replace_substring_regex(cells, "^[−–]", "-")
@@ -92,7 +94,7 @@ def _readings(cells: pa.Array) -> tuple[Censoring, NDArray[np.float64], NDArray[
         digits = pc.if_else(pc.match_substring_regex(cells, spelling), cells, None)
         digits = pc.replace_substring(pc.replace_substring_regex(digits, rf"[^\d{mark}eE+-]", ""), ",", ".")
         readings.append(digits.cast(pa.float64()).to_numpy(zero_copy_only=False))
-    return censoring, readings[0], readings[1]
+    return censoring, readings[0], np.where(is_stored, *readings)
 
 
 def _marks(point: NDArray[np.float64], comma: NDArray[np.float64]) -> set[str]:

@@ -99,6 +99,12 @@ class TableSettings:
     test: Annotated[str | None, _TEXT] = None
     value: Annotated[str | None, _TEXT] = None
     sheet: Annotated[str | None, _TEXT] = None
+    visits: Annotated[Mapping[_Name, _Finite | Literal["none"]], "each label's time, such as {sc = -1, V02 = 6}"] = (
+        field(default_factory=dict)
+    )
+    split: Annotated[str | Literal[False] | None, "a column's name in quotation marks, or false"] = None
+    units: Annotated[Mapping[_Name, str], 'each test\'s unit, such as {TEMP = "C"}'] = field(default_factory=dict)
+    keep: Annotated[tuple[str, ...], _NAMES] = ()
     columns: _Section = field(default_factory=dict)
     knowledge: _Section = field(default_factory=dict)
 

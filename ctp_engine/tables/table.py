@@ -4,8 +4,8 @@ import datetime
 import numbers
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -16,13 +16,16 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ctp_engine.errors import InputError
+from ctp_engine.tables.export import DEFUSED, restored
 from ctp_engine.tables.names import is_id_name, is_time_name
 from ctp_engine.text import counted, fold
 
 HEAD_ROWS = 60
 """The header is looked for among this many rows."""
 _PADDING = " \t\r\n\0\xa0\u2007\u202f\u3000\u200b\ufeff"
-_VALUE = re.compile(r"[<>+\-−]?[.,]?\d[\d\s.,:/+\-eETZ]*")
+STORED_NUMBER = "\u2060"
+"""An invisible mark after a fraction that was a number in its file, among text. It has no say on the decimal mark."""
+_VALUE = re.compile(rf"[<>+\-−]?[.,]?\d[\d\s.,:/+\-eETZ]*{STORED_NUMBER}?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,9 @@ class Table:
 
     may_have_units_row: bool = True
     """False for cells that were typed into a grid, whose header already gives the units."""
+    described: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By column: the label and the unit, as far as the file gives them."""
+    value_labels: Mapping[str, Mapping[float, str]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, header: Sequence[str], cells: Sequence[pa.Array], first_row: int, notes: Iterable[str] = ()) -> "Table":
@@ -46,7 +52,7 @@ class Table:
         columns: dict[str, pa.Array] = {}
         notes = list(notes)
         for position, (title, column) in enumerate(zip(header, map(_trimmed, cells), strict=True), 1):
-            name = title = unicodedata.normalize("NFC", " ".join(title.strip(_PADDING).split()))
+            name = title = column_name(title)
             if not name or re.fullmatch(r"Unnamed: \d+", name):
                 if column.null_count < len(column):
                     notes.append(f"Column {position} has no name and was left out.")
@@ -71,10 +77,17 @@ class Table:
         columns = {name: column.filter(mask) for name, column in self.columns.items()}
         return replace(self, columns=columns, rows=self.rows[mask], notes=notes)
 
+    def changed(self, columns: Mapping[str, pa.Array], *notes: str) -> "Table":
+        return replace(self, columns=self.columns | dict(columns), notes=(*self.notes, *notes))
+
     def head(self, rows: int) -> pd.DataFrame:
         """The first rows as text, for a preview."""
         cells = {name: as_text(column[:rows]).fill_null("").to_pylist() for name, column in self.columns.items()}
-        return pd.DataFrame(cells, index=self.rows[:rows])
+        return pd.DataFrame(cells, index=self.rows[:rows]).replace(STORED_NUMBER, "", regex=True)
+
+
+def column_name(title: str) -> str:
+    return restored(unicodedata.normalize("NFC", " ".join(title.strip(_PADDING).split())))
 
 
 def row_numbers(rows: NDArray[np.int64]) -> str:
@@ -143,8 +156,8 @@ def _spelled(cell: Any) -> str | None:
     if isinstance(cell, datetime.date):
         return cell.isoformat()
     if isinstance(cell, numbers.Real) and not isinstance(cell, numbers.Integral):
-        # A fourth decimal keeps the number 1.234 from being read as a thousand and more.
-        return re.sub(r"\.\d{3}$", r"\g<0>0", repr(float(cell)).removesuffix(".0"))
+        text = repr(float(cell)).removesuffix(".0")
+        return text + STORED_NUMBER * ("." in text)
     return str(cell).encode(errors="replace").decode()
 
 
@@ -158,6 +171,21 @@ def _trimmed(column: pa.Array) -> pa.Array:
     column = pc.utf8_trim(column, _PADDING)
     if pc.any(pc.starts_with(column, '"')).as_py():  # a space before the quotes hid them from the parser
         column = pc.replace_substring_regex(column, '^"(.*)"$', r"\1")
+    if pc.any(pc.match_substring(column, "'")).as_py():
+        column = pc.replace_substring_regex(column, DEFUSED, r"\1\2")
     if pc.all(pc.string_is_ascii(column)).as_py() is False:
         column = pc.utf8_normalize(column, "NFC")
     return pc.if_else(pc.equal(column, ""), None, column)
+
+
+def concatenate(parts: Sequence[pa.Array]) -> pa.Array:
+    """Columns of any types, one below the other."""
+    types = {part.type for part in parts if part.null_count < len(part)} or {pa.string()}
+    if all(pa.types.is_integer(each) or pa.types.is_floating(each) for each in types):
+        types = {pa.float64()}
+    if len(types) > 1:
+        return from_objects([cell for part in parts for cell in part.to_pylist()])
+    (kind,) = types
+    return pa.concat_arrays(
+        [part.cast(kind, safe=False) if part.null_count < len(part) else pa.nulls(len(part), kind) for part in parts]
+    )

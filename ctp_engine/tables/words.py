@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from typing import Any
 
 from ctp_engine.text import fold
@@ -18,6 +19,26 @@ _DAYS = {
     "months": 30.4375,
     "years": 365.25,
 }
+# Replacements that leave one spelling of a unit.
+_UNIT_SPELLINGS: tuple[tuple[str, Any], ...] = (
+    (r"\bper\b", "/"),
+    (r"[\s.°º^*×]|\bdeg(rees?)?|^x(?=10)", ""),
+    (r"[µμ]|mc(?=g|mol|l)|micro", "u"),
+    (r"milli", "m"),
+    (r"sec(ond)?s?", "s"),
+    (r"min(ute)?s?", "min"),
+    (r"h(ou)?rs?", "h"),
+    (r"lit(re|er)s?", "l"),
+    (r"gram(me)?s?|gm", "g"),
+    (r"celsius|fahrenheit", lambda word: word[0][0]),
+    (r"percent|pct", "%"),
+    (r"iu|units?", "u"),
+    (r"mm3|cumm", "ul"),
+    (r"^(k|thou|10e?3)/ul$|^10e9/l$|^/nl$", "109/l"),
+    (r"^ng/ml$", "ug/l"),
+    (r"^pg/ml$", "ng/l"),
+    (r"^(bpm|(beats|breaths|1)/min)$", "/min"),
+)
 
 
 def tokens(name: str) -> list[str]:
@@ -42,9 +63,19 @@ def level_key(value: object) -> str:
 
 def unit_in(name: str) -> str | None:
     """The unit of time that a name holds: `days` for `day` or `time_days`; None for `visit` or `age`."""
+    if re.fullmatch(r"(\w\w|A|VISIT)DY", name):  # CDISC's study day
+        return "days"
     return next((unit for word in tokens(name) if (unit := word.removesuffix("s") + "s") in _DAYS), None)
 
 
 def days_in(name: str) -> float | None:
     """The length of that unit."""
     return _DAYS.get(unit_in(name) or "")
+
+
+def unit_key(unit: str) -> str:
+    """What a unit means, whatever its spelling: `sec` and `SECONDS` share a key, as do `K/uL` and `10^9/L`."""
+    key = fold(unicodedata.normalize("NFKC", unit))
+    for pattern, replacement in _UNIT_SPELLINGS:
+        key = re.sub(pattern, replacement, key)
+    return key

@@ -40,6 +40,14 @@ class FitPlan:
     def used(self) -> list[str]:
         return [name for role in ROLE_KEYS for name in getattr(self.settings, role)]
 
+    @property
+    def notes(self) -> list[str]:
+        """Those of reading, and why each column that has no role was left out."""
+        taken = (*self.used, self.settings.end, self.settings.status)
+        unused = {name: each.reason for name, each in self.suggested.items() if not each.role and name not in taken}
+        left_out = [f"Column '{name}' was set aside: {reason}." for name, reason in unused.items()]
+        return list(dict.fromkeys([*self.cohort.notes, *left_out, *(self.schema.notes if self.schema else ())]))
+
     def change(self, **fields: Any) -> None:
         """Any change confirms the roles as they are shown."""
         self.upload.change(**{role: getattr(self.settings, role) for role in ROLE_KEYS} | fields)

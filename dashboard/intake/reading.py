@@ -1,14 +1,16 @@
 """Taking a file from the visitor, asking how to read it, and showing what was read."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import zip_longest
 from typing import Any
 
+import pandas as pd
 import streamlit as st
 
 from ctp_engine import Cohort, InputError
-from ctp_engine.tables import MAX_FILE_MEGABYTES, AmbiguousInput, Table, TableSettings
+from ctp_engine.tables import MAX_FILE_MEGABYTES, AmbiguousInput, Table, TableSettings, UntimedVisits, days_in
 from ctp_engine.text import counted, match_name
 
 from .. import blocks, escaping
@@ -31,6 +33,9 @@ LABELS = {
     "end": "When follow-up ended",
     "status": "How it ended",
     "events": "Event",
+    "split": "Column that tells a visit's rows apart",
+    "keep": "Set nothing aside in",
+    "visits": "Times of the visits",
 }
 _UNITS = ("years", "months", "weeks", "days", "hours", "minutes")
 _ORDERS = {True: "Day first", False: "Month first"}
@@ -50,7 +55,11 @@ def receive(slot: str, label: str) -> Upload | None:
 
     with st.container(key="ctp-drop"):
         st.file_uploader(label, key=f"file-{slot}", on_change=keep, max_upload_size=MAX_FILE_MEGABYTES)
-    blocks.write(blocks.note("CSV, TSV, Excel (xlsx) or Parquet. The file stays on this machine, in memory only."))
+    blocks.write(
+        blocks.note(
+            "CSV, Excel, OpenDocument, Parquet, SPSS, Stata or SAS. The file stays on this machine, in memory only."
+        )
+    )
     return None
 
 
@@ -67,16 +76,35 @@ def read(upload: Upload, slot: str) -> Cohort | None:
                 _settings_file(upload)
                 st.button("Use another table", on_click=visitor().kept.pop, args=(slot, None), width="stretch")
         return upload.all_columns()
+    except UntimedVisits as error:
+        blocks.write(blocks.answer(error.question), blocks.note("A visit that you leave empty is left out."))
+        _visit_times(upload, error.answers)
     except AmbiguousInput as error:
         blocks.write(blocks.answer(error.question))
         with st.container(horizontal=True):
             for answer, value in error.answers.items():
-                st.button(answer, on_click=partial(upload.change, **{error.setting: value}))
+                st.button(escaping.markdown(answer), on_click=partial(upload.change, **{error.setting: value}))
     except InputError as error:
         refuse(error)
     if table is not None:
         preview(table)
     return None
+
+
+def _visit_times(upload: Upload, times: Mapping[str, float | None]) -> None:
+    with st.form(f"visits-{upload.key}", border=False):
+        with st.container(horizontal=True):
+            typed = {
+                label: st.number_input(
+                    escaping.markdown(label), value=time, format="%g", key=f"visit-{place}-{hash(label)}", width=150
+                )
+                for place, (label, time) in enumerate(
+                    (label, None if pd.isna(time) else time) for label, time in times.items()
+                )
+            }
+        if st.form_submit_button("Use these times", type="primary"):
+            upload.change(visits={label: "none" if time is None else time for label, time in typed.items()})
+            st.rerun()
 
 
 def refuse(error: InputError) -> None:
@@ -94,6 +122,38 @@ def preview(table: Table) -> None:
     blocks.write(
         blocks.heading(f"The first of {counted(len(table.rows), 'row')}, as in the file"),
         blocks.tag("div", blocks.table(["Row", *map(_shortened, head.columns)], rows), style="ctp-cells"),
+    )
+
+
+def as_read(cohort: Cohort) -> None:
+    """The first visits, and some whose cells were changed, with those cells marked."""
+    changed = list(
+        dict.fromkeys(row for rows in zip_longest(*cohort.changes.values()) for row in rows if row is not None)
+    )
+    positions = sorted({*range(min(PREVIEW_ROWS, len(cohort.times))), *changed[: 2 * PREVIEW_ROWS]})
+    frame = cohort.visits.iloc[positions, :PREVIEW_COLUMNS].drop(columns=list(cohort.left_out), errors="ignore")
+
+    def cell(name: str, row: int, value: Any) -> object:
+        sign = " ><"[cohort.censoring[name][row]].strip() if name in cohort.censoring else ""
+        text = "" if pd.isna(value) else _shortened(value) if isinstance(value, str) else f"{sign}{value:.6g}"
+        was = cohort.changes.get(name, {}).get(row)
+        return text if was is None else blocks.tag("mark", text, " ", blocks.tag("del", _shortened(was)))
+
+    unit = cohort.time_unit if days_in(cohort.time_unit) else None
+    header = ["patient", f"time ({unit or 'unit not known'})", *map(_shortened, frame.columns[2:])]
+    rows = [
+        [cell(name, row, value) for name, value in zip(frame.columns, cells, strict=True)]
+        for row, *cells in frame.itertuples(name=None)
+    ]
+    time = (
+        f"Time is counted in {unit}."
+        if unit
+        else f"Time is used as it is. Choose a “{LABELS['time_unit']}” to name it."
+    )
+    blocks.write(
+        blocks.heading(f"Some of the {counted(len(cohort.times), 'visit')}, as they were read"),
+        blocks.note(time, " A marked cell was changed from what is struck out." * bool(changed)),
+        blocks.tag("div", blocks.table(header, rows), style="ctp-cells ctp-as-read"),
     )
 
 
@@ -147,6 +207,19 @@ def _controls(upload: Upload, table: Table) -> None:
     with st.expander("More"):
         show(st.selectbox, "day_first", settings.day_first, options=_ORDERS, format_func=_ORDERS.get, **automatic)
         show(st.selectbox, "decimal", settings.decimal, options=_MARKS, format_func=_MARKS.get, **automatic)
+        column("split", **automatic)
+        kept = [name for name in settings.keep if name in upload.readable()]
+        show(
+            st.multiselect,
+            "keep",
+            kept,
+            lambda to: upload.change(keep=tuple(to)),
+            options=upload.readable(),
+            select_all=False,
+        )
+        if settings.visits or settings.units or settings.split is False:
+            again = partial(upload.change, visits={}, units={}, split=None, **NO_ROLES)
+            st.button("Answer the questions again", on_click=again, width="stretch")
         st.caption("For a table with one row per test result:")
         column("test", **automatic)
         column("value", **automatic)

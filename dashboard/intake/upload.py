@@ -38,11 +38,16 @@ class Upload:
     def table(self) -> Table:
         """The file's cells. An id and a time that the settings leave open are filled in with a guess."""
         id, time, sheet = self.settings.id, self.settings.time, self.settings.sheet
-        table = self.latest("table", sheet, lambda: open_table(self.data, list(filter(None, (id, time))), sheet))
+        table = self.latest("table", sheet, lambda: open_table(self.data, id, time, sheet))
         if id is None or time is None:
             guess = suggest_keys(table)
             self.change(id=id or guess[0], time=time or guess[1])
         return table
+
+    def readable(self) -> list[str]:
+        """The table's columns, and those that it last gave, such as its tests."""
+        read = self._latest["all_columns"][1].visits.columns[2:] if "all_columns" in self._latest else ()
+        return list(dict.fromkeys([*self.table().columns, *read]))
 
     def all_columns(self) -> Cohort:
         """Every column, read without roles."""

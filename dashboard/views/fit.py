@@ -53,7 +53,8 @@ def show() -> None:
     )
     if table.open:
         with table:
-            reading.notes([*plan.cohort.notes, *(plan.schema.notes if plan.schema else ())])
+            reading.notes(plan.notes)
+            reading.as_read(plan.cohort)
             reading.preview(upload.table())
     elif confirming.open:
         with confirming:

@@ -114,7 +114,7 @@ def _comparison(study: Study) -> Comparison | None:
     labels = {name: column.label for name, column in study.model.schema.variables.items()}
     try:
         if choice == "An uploaded graph":
-            about = "CSV with the columns cause and effect, GraphML, DOT or DAGitty text"
+            about = "CSV with the columns cause and effect, GraphML, DOT, or DAGitty's or Tetrad's text"
             if upload := st.file_uploader(about, max_upload_size=MAX_GRAPH_BYTES >> 20):
                 st.session_state[f"reference-{study.key}"] = upload.getvalue()  # an uploader forgets on another page
             if content := st.session_state.get(f"reference-{study.key}"):
@@ -131,10 +131,9 @@ def _differences(study: Study, comparison: Comparison) -> Markup:
         for kind in KINDS[1:]
         for cause, effect in getattr(comparison, kind)
     ]
-    unknown = ", ".join(comparison.unknown[:10])
     return blocks.join(
         blocks.heading("Against the other graph"),
         blocks.table(["In the learned graph", "Cause", "Effect"], rows, 3) if rows else "No link differs.",
         blocks.note("Links from the hidden cause are not compared."),
-        blocks.caution(f"Left out, because the model does not have them: {unknown}.") if unknown else "",
+        blocks.cautions(comparison.notes),
     )

@@ -51,7 +51,7 @@ def _upload(study: Study[Model | EffectModel]) -> None:
         return
     cohort = all_columns.in_unit(schema.time_unit)
     try:
-        notes = upload.latest("review", (all_columns, schema), lambda: schema.review(cohort)[0])
+        notes = upload.latest("review", (all_columns, schema), lambda: study.model.review(cohort))
     except InputError as error:
         reading.refuse(error)
         reading.preview(upload.table())
@@ -69,6 +69,7 @@ def _upload(study: Study[Model | EffectModel]) -> None:
         add_study(_with(study, upload.name, cohort))
         st.switch_page(navigation.answers(study))
     reading.notes(cohort.notes)
+    reading.as_read(cohort)
     reading.preview(upload.table())
 
 
@@ -113,7 +114,7 @@ def _visits(study: Study[Model | EffectModel], name: str, before: Cohort | None,
             if before is None and others and name in others.patients:
                 raise InputError(f"There already is a patient '{name}'. Give another id, or edit that patient.")
             patient = read_typed(schema, name, cells)
-            for note in (*patient.notes, *schema.review(patient)[0]):
+            for note in (*patient.notes, *study.model.review(patient)):
                 blocks.write(blocks.caution(note))
         except InputError as error:
             if cells.ne("").any(axis=None):

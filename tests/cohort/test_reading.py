@@ -56,13 +56,13 @@ def test_usual_words_for_missing_need_no_note():
 
 
 @pytest.mark.parametrize("code", [-4, -1, -99, 999])
-def test_codes_are_missing_only_when_declared(code):
+def test_among_a_few_values_a_code_is_missing_only_when_declared(code):
     values, notes = column(12, code, 30)
     assert values[1] == code
-    assert f"holds {code} in row 3, which looks like a code" in notes
+    assert f"may be a code for a missing value: '{code}' in row 3" in notes
     values, notes = column(12, f"{code}.0", "Not done", missing=[code, "not done"])
     assert_array_equal(values, [12, nan, nan])
-    assert not notes
+    assert "has 2 cells with a code that was declared missing" in notes
 
 
 def test_a_negative_value_among_others_is_no_code():
@@ -134,9 +134,12 @@ def test_rows_that_are_no_visits_are_left_out_by_number():
     assert [note.split("row ")[1][0] for note in cohort.notes] == ["2", "4", "8", "5", "6"]
 
 
-def test_ids_given_only_on_each_patients_first_row_are_refused():
-    with pytest.raises(InputError, match="no patient id in rows 3, 4, 6, 7"):
-        read("patient,time,x\na,0,1\n,1,1\n,2,1\nb,0,1\n,1,1\n,2,1\n")
+def test_ids_given_only_on_each_patients_first_row_are_filled_in_unless_the_rows_were_sorted():
+    cohort = read("patient,time,x\na,0,1\n,1,1\n,2,1\nb,0,1\n,1,1\n,2,1\n")
+    assert "".join(cohort.visits["patient"]) == "aaabbb"
+    assert "was used for the 4 empty cells below" in cohort.notes[0]
+    with pytest.raises(InputError, match="no patient id in rows 6, 7, 8, 9"):
+        read("patient,time,x\na,0,1\nb,0,1\nc,0,1\nd,0,1\n" + ",1,1\n" * 4)
 
 
 def test_columns_are_found_in_any_case_but_exact_names_come_first():
@@ -182,7 +185,7 @@ def test_the_long_layout_is_recognised_and_spread():
     wide = read("patient,time,BILI,Na,ascites,sex\na,0,0.2,140,1,F\na,1,1.5,,,F\nb,0,,136,,M\n", static=["sex"])
     pd.testing.assert_frame_equal(cohort.visits, wide.visits)
     assert cohort.declared["Na"] == {"unit": "mmol/L"}
-    assert any("'flag' describes single results" in note for note in cohort.notes)
+    assert any("'flag' was set aside: it describes single results" in note for note in cohort.notes)
     assert any("'<0.2' in row 3" in note for note in cohort.notes)
 
 

@@ -20,7 +20,7 @@ def pbc():
 def test_a_cap_that_waits_and_its_crossing_are_the_engines(visit, pbc):
     model, patient = pbc[0], pbc[1].select("172")
     tab = visit("?model=pbc&patient=172&do=hold~bili~2~0~0&outcome=death&ahead=5")
-    tab.click("Cap").click("Wait for a level").type("Level", 4)
+    tab.click("Cap").click("Wait for a level").type("Level (", 4)
     now = patient.times[-1]
     do = ctp.When("bili", above=4, then=ctp.Cap("bili", now, at_most=2))
     assert "at or below 2.0 mg/dL once Bilirubin is above 4" in tab.text

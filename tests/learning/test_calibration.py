@@ -18,7 +18,7 @@ def backtest(*residuals):
     above = np.column_stack(residuals)
     zeros, ones = np.zeros_like(above), np.ones_like(above)
     regressors = np.zeros((*above.shape, N_BIAS_REGRESSORS))
-    return Backtest(np.arange(len(above)), above, zeros, zeros, -above, above, ones, ones, regressors)
+    return Backtest(*[np.arange(len(above))] * 3, above, zeros, zeros, -above, above, ones, ones, regressors)
 
 
 def evenly(distribution, count=20_000):

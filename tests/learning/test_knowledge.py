@@ -24,7 +24,7 @@ def test_tiers_forbid_only_the_edges_that_run_backwards(schema):
         ({"required": [["fat", "salt"]], "forbidden": [["fat", "salt"]]}, "'fat' -> 'salt' is also forbidden"),
         ({"required": [["fat", "salt"]], "tiers": [["salt"], ["fat"]]}, "'fat' -> 'salt' goes against the tiers"),
         ({"required": [["fat", "salt"], ["salt", "fat"]]}, "loop: 'fat' -> 'salt' -> 'fat'"),
-        ({"required": [["fat", "site"]]}, "only features have causes"),
+        ({"required": [["fat", "site"]]}, "only features and events have causes"),
         ({"required": [["fat", "fat"]]}, "its own past"),
         ({"tiers": [["fat"], ["fat"]]}, "'fat' is in two tiers"),
         ({"forbidden": [["fta", "salt"]]}, "'fta', which is not a modelled column"),
@@ -55,3 +55,20 @@ def test_an_unreadable_file_shows_the_form(tmp_path, text):
     (tmp_path / "told.toml").write_text(text)
     with pytest.raises(ctp.InputError, match="Write it as"):
         ctp.Knowledge.of(tmp_path / "told.toml")
+
+
+def test_tetrads_tiers_may_forbid_edges_within_them_or_past_the_next(tmp_path):
+    (tmp_path / "known.txt").write_text(
+        "/knowledge\naddtemporal\n2* b c\n1- a\n3 d\n\nforbiddirect\nc d\nrequiredirect\na b\n"
+    )
+    forbidden = [["c", "d"], ["a", "d"], ["b", "c"], ["c", "b"]]
+    assert ctp.Knowledge.read(tmp_path / "known.txt") == ctp.Knowledge(
+        [["a", "b"]], forbidden, [["a"], ["b", "c"], ["d"]]
+    )
+
+
+@pytest.mark.parametrize(("name", "start"), [("known.json", ""), ("known.toml", "tiers = ")])
+def test_deep_nesting_gets_a_message(tmp_path, name, start):
+    (tmp_path / name).write_text(start + "[" * 100_000)
+    with pytest.raises(ctp.InputError, match="cannot be read"):
+        ctp.Knowledge.read(tmp_path / name)

@@ -63,7 +63,12 @@ def test_a_dose_response_is_the_answers_one_by_one(planted_model, patient):
 @pytest.mark.parametrize("lower", [True, False])
 def test_levers_are_the_causes_each_at_its_best_supported_value(planted_model, patient, lower):
     ranked = planted_model.rank_levers(patient, "fat", START, TIME, lower)
-    assert set(ranked["feature"]) == nx.ancestors(planted_model.graph, "fat") - {"hidden", "site"}
+    causes, findings = (
+        nx.ancestors(planted_model.graph, "fat") - {"hidden", "site"},
+        ranked.set_index("feature")["finding"],
+    )
+    assert causes == {"drug", "sugar"}
+    assert (findings.drop(list(causes)) == "no sign").all()  # levers that only a stray member has
     sign = 1 if lower else -1
     assert (sign * ranked["effect"][ranked["supported"]]).is_monotonic_increasing
     tried = [

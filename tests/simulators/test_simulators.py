@@ -104,9 +104,13 @@ def test_the_true_graph_is_exactly_what_the_equations_use(name):
     for stage in (name for name in names if name.startswith("delay") and name[-1].isdigit()):  # a delay is one link
         direct.add_edges_from(product(list(direct.pred[stage]), list(direct.succ[stage])))
         direct.remove_node(stage)
-    assert set(direct.edges) == {(a, b) for a, b in system.edges if a in names}
+    assert set(direct.edges) == {(a, b) for a, b in system.edges if {a, b} <= set(names)}
     assert nx.is_directed_acyclic_graph(simulation.graph)
-    assert set(simulation.graph) == {"hidden", *simulation.table.columns[2:]}
+    assert set(simulation.graph) == {
+        "hidden",
+        *simulation.table.columns[2:],
+        *simulation.settings.get("events", ()),
+    } - {"end", "status"}
 
 
 @pytest.mark.parametrize(

@@ -170,7 +170,7 @@ def test_short_rows_keep_their_place_and_number():
         (b'patient,time,x\na,0,1\n"a,1,2\na,2,3\n', "quotation mark in row 3"),
         (b"patient,time,x\n", "no rows"),
         (b" \n", "empty"),
-        (b"\xd0\xcf\x11\xe0", "old .xls"),
+        (b"\xd0\xcf\x11\xe0", "without a password"),
         ("no-such-file.csv", "Cannot open 'no-such-file.csv'"),
         (42, "must be a path"),
     ],
@@ -226,9 +226,9 @@ def test_shapes_past_the_limits_are_refused(data, message):
 
 
 def test_exported_text_is_never_a_formula():
-    cells = ["=1+1", "+A1", "-2+3", "@x", " =1", "a\r=1", "-4", "<b>x</b>"]
+    cells = ["=1+1", "+A1", "-2+3", "@x", " =1", "a\r=1", "a;=1+1", "-4", "<b>x</b>"]
     frame = pd.DataFrame({"=name": cells, "level": pd.Categorical(cells), "x": -1.5})
     header, *rows = csv.reader(io.StringIO(to_csv(frame), newline=""))
     assert header == ["'=name", "level", "x"]
-    expected = ["'=1+1", "'+A1", "'-2+3", "'@x", "' =1", "a\n=1", "-4", "<b>x</b>"]
+    expected = ["'=1+1", "'+A1", "'-2+3", "'@x", "' =1", "a\n'=1", "a;'=1+1", "-4", "<b>x</b>"]
     assert rows == [[cell, cell, "-1.5"] for cell in expected]
