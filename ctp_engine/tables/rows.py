@@ -29,7 +29,7 @@ def visit_rows(table: Table, id: str, time: str, settings: TableSettings) -> Tab
             ~as_mask(pc.equal(table.columns[time], time)), "Skipped the header that is repeated in {rows}."
         )
     if len(table.rows) > 2 and fold(table.columns[id][-1]).rstrip(":") in _SUMMARIES:
-        is_alone = as_mask(pc.equal(table.columns[id], table.columns[id][-1])).sum() == 1
+        is_alone = (table.rows[as_mask(pc.equal(table.columns[id], table.columns[id][-1]))] == table.rows[-1]).all()
         table = table.keep((table.rows != table.rows[-1]) | ~is_alone, "Skipped the totals in {rows}.")
     table = _without_marked(_with_ids_filled(table, id), id, settings)
     table = _having(table, table.columns[id], id, "patient id")
@@ -96,9 +96,15 @@ def _without_marked(table: Table, id: str, settings: TableSettings) -> Table:
                 if name.upper() == "DTYPE"
                 else pc.is_in(cells, _FILLED_IN_CELLS)
             )
-        if position == 0 and is_text(cells) and not is_marked.any():
+        is_c = name.upper() == "C" and set(without_missing_words(cells).unique()[:9].to_pylist()) <= {
+            "C",
+            "c",
+            "0",
+            None,
+        }
+        if (position == 0 or is_c) and is_text(cells) and not is_marked.any():
             is_marked, why = (
-                as_mask(pc.match_substring_regex(cells, r"^[#@]" + "|^[Cc]" * (name == "C"))),
+                as_mask(pc.match_substring_regex(cells, r"^[#@]" + "|^[Cc]" * is_c)),
                 "commented out",
             )
             is_marked &= is_marked.mean() < 0.5

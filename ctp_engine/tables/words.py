@@ -63,7 +63,7 @@ def level_key(value: object) -> str:
 
 def unit_in(name: str) -> str | None:
     """The unit of time that a name holds: `days` for `day` or `time_days`; None for `visit` or `age`."""
-    if re.fullmatch(r"(\w\w|A|VISIT)DY", name):  # CDISC's study day
+    if re.fullmatch(r"(lb|vs|eg|qs|ex|pc|sv|ft|rs|a|visit)dy", name.lower()):  # CDISC's study day
         return "days"
     return next((unit for word in tokens(name) if (unit := word.removesuffix("s") + "s") in _DAYS), None)
 

@@ -40,7 +40,9 @@ def wide(form, labels):
     ],
 )
 def test_one_row_per_patient(form, labels, options):
-    assert_same(ctp.read_cohort(wide(form, labels), **options))
+    table = wide(form, labels)
+    table.loc[len(table)] = ["Total", *table.iloc[:, 1:].sum()]
+    assert_same(ctp.read_cohort(table, **options))
 
 
 def test_numbered_visits_ask_for_their_times_unless_each_has_a_date():

@@ -107,4 +107,7 @@ def test_unclear_dates_are_asked_about_and_bad_tables_refused(visit):
     assert "day and month cannot be told apart" in tab.text
     assert "A fit needs at least 15 patients" in tab.click("The day comes first").text
     expect(tab.page.get_by_role("button", name="Fit the model")).to_be_disabled()
-    assert "not an xlsx workbook" in tab.click("Use another table").upload(NAME, b"PK\x03\x04 and no more").text
+    assert (
+        "not an xlsx, xls or ods workbook"
+        in tab.click("Use another table").upload(NAME, b"PK\x03\x04 and no more").text
+    )

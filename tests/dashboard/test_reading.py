@@ -12,7 +12,7 @@ def test_changed_cells_are_marked_and_can_be_kept(visit):
     tab = visit("fit").upload("a.csv", f"id,months,mmse\n{rows}".encode())
     assert "Time is counted in months" in tab.text
     assert tab.page.locator(".ctp-as-read mark del").all_inner_texts() == ["96"]
-    tab.click("More").choose("Set nothing aside in", "mmse")
+    tab.click("More").choose("Set nothing aside in", "mmse").page.keyboard.press("Escape")
     assert "Nothing was merged, changed or left out" in tab.text
     assert tomllib.loads(tab.download("Save the settings").decode())["keep"] == ["mmse"]
 

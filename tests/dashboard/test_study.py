@@ -20,10 +20,10 @@ def pbc():
 def test_a_cap_that_waits_and_its_crossing_are_the_engines(visit, pbc):
     model, patient = pbc[0], pbc[1].select("172")
     tab = visit("?model=pbc&patient=172&do=hold~bili~2~0~0&outcome=death&ahead=5")
-    tab.click("Cap").click("Wait for a level").type("Level (", 4)
+    tab.click("Cap").click("Wait for a level").type(re.compile(r"^Level"), 4)
     now = patient.times[-1]
     do = ctp.When("bili", above=4, then=ctp.Cap("bili", now, at_most=2))
-    assert "at or below 2.0 mg/dL once Bilirubin is above 4" in tab.text
+    assert "at or below 2 mg/dL once Bilirubin is above 4" in tab.text
     risks = [100 * model.risk(patient, [now + 5], each).mean[0, 0] for each in ((), do)]
     assert is_rounded(" ".join(tab.rows(".ctp-live")[0][1:3]), risks)
     assert visit(tab.page.url.partition(tab.url + "/")[2]).rows(".ctp-live") == tab.rows(".ctp-live")
