@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -43,13 +44,15 @@ def app(*options: str, program: Sequence[str] = CTP) -> Server:
 
 
 @contextmanager
-def serving(server: Server | None = None, log: Path = Path(os.devnull)) -> Iterator[str]:
+def serving(server: Server | None = None, log: Path = Path(os.devnull), **environment: str) -> Iterator[str]:
     """Start a server, by default `ctp app`, on a free port, and give its address once it listens."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = probe.getsockname()
+    scratch = tempfile.TemporaryDirectory()  # so that the models of a trial stay out of the user's own folder
+    environment = {**os.environ, "XDG_DATA_HOME": scratch.name, **environment}
     with log.open("w") as output:
-        process = subprocess.Popen((server or app())(address[1]), stdout=output, stderr=output)
+        process = subprocess.Popen((server or app())(address[1]), stdout=output, stderr=output, env=environment)
     try:
         while not _listens(address):
             if process.poll() is not None:
@@ -59,6 +62,7 @@ def serving(server: Server | None = None, log: Path = Path(os.devnull)) -> Itera
     finally:
         process.kill()
         process.wait()
+        scratch.cleanup()
 
 
 def _listens(address: tuple[str, int]) -> bool:
@@ -153,10 +157,10 @@ class Tab:
         self.page.get_by_text(text, exact=True).filter(visible=True).first.click()
         return self.settle()
 
-    def upload(self, name: str, content: bytes, until: str = "Reading the table") -> "Tab":
+    def upload(self, name: str, content: bytes, until: str = "Reading the table", place: int = 0) -> "Tab":
         """Give a file to the page's uploader, and wait for the text `until`."""
         file: FilePayload = {"name": name, "mimeType": "text/csv", "buffer": content}
-        self.page.locator("input[type=file]").set_input_files(file)
+        self.page.locator("input[type=file]").nth(place).set_input_files(file)
         self.page.get_by_text(until).first.wait_for()
         return self.settle()
 

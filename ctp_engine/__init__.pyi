@@ -14,6 +14,7 @@ from .dsw.settings import EffectSettings
 from .errors import Cancelled, FitError, InputError
 from .evaluation.card import Card
 from .evaluation.report import ValidationReport
+from .learning.cost import fit_cost
 from .learning.cross_validation import cross_validate, cross_validate_fit
 from .learning.fit import fit
 from .learning.knowledge import Knowledge
@@ -71,6 +72,7 @@ __all__ = [
     "dsw",
     "e_value",
     "fit",
+    "fit_cost",
     "fit_effects",
     "graphs",
     "load",

@@ -14,8 +14,9 @@ from ctp_engine.cohort.review import name_patients
 from ctp_engine.cohort.schema import Schema
 from ctp_engine.device import choose_device
 from ctp_engine.errors import InputError
-from ctp_engine.store.bundled import locate_model
-from ctp_engine.store.folder import ModelKind, damaged, read_manifest, read_tensors, write_folder
+from ctp_engine.store.archive import zipped
+from ctp_engine.store.bundled import ModelSource, stored_model
+from ctp_engine.store.folder import ModelKind, damaged, model_files, read_model, write_folder
 from ctp_engine.text import significant
 
 _COMMANDS = {
@@ -60,18 +61,21 @@ class FittedModel(ABC):
         """Write a folder that `load` reads."""
         write_folder(path, self.kind, *self._contents(), overwrite)
 
+    def to_zip(self) -> bytes:
+        """That folder as a zip file, which `load` reads too."""
+        return zipped(model_files(self.kind, *self._contents()))
+
     @classmethod
-    def load(cls, name_or_path: str | os.PathLike[str], device: str | torch.device = "auto") -> Self:
+    def load(cls, name_or_path: ModelSource, device: str | torch.device = "auto") -> Self:
         """Like `ctp.load`, but a model of the other kind is refused."""
-        folder = locate_model(name_or_path)
-        manifest = read_manifest(folder)
+        chosen, folder = choose_device(device), stored_model(name_or_path)
+        manifest, tensors = read_model(folder)
         if manifest.kind != cls.kind:
             made_by, command, name = _COMMANDS[manifest.kind]
             raise InputError(
-                f"'{name_or_path}' is the kind of model that `{made_by}` makes. Use it with `{command}`, or in Python "
-                f"as ctp.{name}."
+                f"'{folder if isinstance(name_or_path, bytes) else name_or_path}' is the kind of model that "
+                f"`{made_by}` makes. Use it with `{command}`, or in Python as ctp.{name}."
             )
-        chosen, tensors = choose_device(device), read_tensors(folder, manifest)
         try:
             return cls._restore(
                 manifest.description, {name: each.to(chosen) for name, each in tensors.items()}, manifest.version

@@ -1,27 +1,25 @@
 """Opening a model of either kind."""
 
-import os
-
 import torch
 
 from ctp_engine.dsw.card import EffectCard
 from ctp_engine.dsw.model import EffectModel
 from ctp_engine.evaluation.card import Card
 from ctp_engine.model import Model
-from ctp_engine.store.bundled import locate_model
+from ctp_engine.store.bundled import ModelSource, stored_model
 from ctp_engine.store.folder import read_manifest
 
 
-def load(name_or_path: str | os.PathLike[str], device: str | torch.device = "auto") -> Model | EffectModel:
+def load(name_or_path: ModelSource, device: str | torch.device = "auto") -> Model | EffectModel:
     """A saved or bundled model: a `Model`, or an `EffectModel` if it came from `fit_effects`.
 
     `Model.load` and `EffectModel.load` do the same for a caller who expects one kind.
     """
-    is_ctp = read_manifest(locate_model(name_or_path)).kind == Model.kind
+    is_ctp = read_manifest(stored_model(name_or_path)).kind == Model.kind
     return Model.load(name_or_path, device) if is_ctp else EffectModel.load(name_or_path, device)
 
 
-def read_card(name_or_path: str | os.PathLike[str]) -> Card | EffectCard:
+def read_card(name_or_path: ModelSource) -> Card | EffectCard:
     """A model's card, without loading its weights."""
-    card: Card | EffectCard = read_manifest(locate_model(name_or_path)).description["card"]
+    card: Card | EffectCard = read_manifest(stored_model(name_or_path)).description["card"]
     return card

@@ -199,13 +199,15 @@ class Model(FittedModel):
         target: float,
         lower_is_better: bool = True,
         between: bool = True,
+        alongside: Do = (),
     ) -> Target:
         """The mildest supported value at which `scenario` brings the mean outcome to `target` or better.
 
         With `between`, the gap to a neighbouring value that falls short is searched too. Levels have no such gap.
+        The treatments `alongside` are given at every value, and may already be enough.
         """
         search = OutcomeSearch(self.ensemble, patient, outcome, time)
-        return search.find_target(scenario, values, target, lower_is_better, between)
+        return search.find_target(scenario, values, target, lower_is_better, between, alongside)
 
     def relation(self, cause: str, effect: str) -> pd.DataFrame:
         """For each `value` of the cause, how much faster the effect changes than at a typical one: mean, min, max.

@@ -8,12 +8,13 @@ HOME = str(Path(__file__).resolve().parent.parent)
 if HOME not in sys.path:
     sys.path.insert(0, HOME)
 
-from dashboard import warming  # noqa: E402
+from dashboard import privacy, warming  # noqa: E402
 from dashboard.launch import launch  # noqa: E402
 
 __all__ = ["launch"]
 
 if __name__ == "__main__":
+    privacy.keep_local()
     warming.wait()
 
     from dashboard import shell

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import ctp_engine as ctp
 
-from . import warming
+from . import privacy, warming
 
 FOLDER = Path(__file__).resolve().parent
 
@@ -25,6 +25,7 @@ def launch(
         from . import study
 
         study.launched.append(study.Study(title, model, patients) if model else study.demo_study(str(demo)))
+    privacy.keep_local()
     warming.start()
     cli.main(["run", str(FOLDER / "app.py"), *flags(port, browser)], standalone_mode=False)
 

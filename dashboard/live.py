@@ -61,7 +61,7 @@ def slider(
 ) -> None:
     """A page has one. `value` is that of one of the stops."""
     data = {"label": label, "stops": [vars(stop) for stop in stops], "value": value, "typing": typing and vars(typing)}
-    _mount("slider", "value-slider", data, lambda picked: on_release(float(picked)))
+    _mount("slider", "value-slider", data, lambda picked: on_release(float(picked[0])))
 
 
 def clickable(markup: Markup, key: str, on_pick: Callable[[str], None] | None = None, reveal: str = "") -> None:

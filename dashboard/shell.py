@@ -7,10 +7,11 @@ import streamlit as st
 
 from ctp_engine import InputError, choose_device
 
-from . import escaping
+from . import address, escaping, state
 from .faults import log_fault
 from .intake import progress
 from .navigation import all_pages
+from .scenario.session import follow_link
 from .visitor import recognise
 from .wording import NOTICE
 
@@ -27,20 +28,27 @@ def run() -> None:
     st.set_page_config(
         page_icon=str(ASSETS / "icon.svg"),
         layout="wide",
-        initial_sidebar_state=300,
+        initial_sidebar_state="expanded",
         menu_items={"About": f"CTP shows what holding a marker might do to a patient's course. {NOTICE}"},
     )
-    if st.get_option("server.address") not in LOOPBACK and not st.get_option("global.appTest"):
-        st.error("This dashboard shows patient data, so it runs on 127.0.0.1 only. Start it with `ctp app`.")
+    is_guarded = st.get_option("server.enableCORS") and st.get_option("server.enableXsrfProtection")
+    if not (is_guarded and st.get_option("server.address") in LOOPBACK) and not st.get_option("global.appTest"):
+        st.error(
+            "This dashboard shows patient data, so it answers only its own pages on 127.0.0.1. Start it with `ctp app`."
+        )
         return
     st.logo(str(ASSETS / "logo.svg"), icon_image=str(ASSETS / "icon.svg"), size="large")
     st.html(ASSETS / "style.css")
     page = st.navigation(all_pages(), position="top")
     st.set_page_config(page_title=f"{page.title} · CTP")
-    with st.container(key="ctp-notice"):
+    with (notice := st.container(key="ctp-notice")):
         st.html(f'<p class="ctp-notice">{NOTICE} Runs on the {_device()}.</p>')
         recognise()
+    state.enter(page.url_path)
     try:
+        with st.container(key="ctp-link"):
+            if "model" in (fields := address.arrived()):
+                follow_link(fields)
         page.run()
         progress.show_in_sidebar(page.url_path)
     except InputError as error:
@@ -48,3 +56,5 @@ def run() -> None:
     except Exception as error:
         log_fault(error)
         st.error("This page could not be drawn because of a fault in CTP. The terminal shows where it happened.")
+    with notice:
+        address.write(page.url_path)

@@ -15,6 +15,8 @@ from typing_extensions import TypeVar
 
 from ctp_engine import Cohort, EffectModel, Model, bundled_folder, bundled_names, demo_patients, load, read_card
 
+from . import address, state
+from .shelf import Shelf
 from .visitor import visitor
 
 LISTED_PATIENTS = 2000
@@ -62,56 +64,61 @@ def demo_study(name: str) -> Study[Any]:
 
 def add_study(study: Study[Any]) -> None:
     """Offer a study to this visitor alone, and make it the chosen one."""
-    _own_studies()[study.key] = study
+    own_studies()[study.key] = study
     select_study(study)
 
 
 def select_study(study: Study[Any]) -> None:
-    """Make a study the chosen one of its kind from the next `choose_study` on."""
-    st.session_state[f"next-study-{study.model.kind}"] = study.key
+    """Make a study the chosen one of its kind."""
+    state.put(f"study-{study.model.kind}", study.key)
 
 
 def select_patient(study: Study[Any], patient: str) -> None:
-    """Make a patient the chosen one from the next `choose_patient` on."""
-    st.session_state[f"next-patient-{study.key}"] = patient
+    state.put(f"patient-{study.key}", patient)
 
 
 def choose_study(of_class: type[AnyModel]) -> Study[AnyModel]:
-    """The model selector: the visitor's own studies, newest first, then the launched one, then the demos."""
-    kind = of_class.kind
-    own = {study.key: study for study in [*reversed(_own_studies().values()), *launched] if study.model.kind == kind}
-    demos = demo_names(kind)
-    keys = list(dict.fromkeys([*own, *demos]))
-    widget = f"study-{kind}"
-    wanted = st.session_state.pop(f"next-study-{kind}", st.session_state.get(widget))
-    st.session_state[widget] = wanted if wanted in keys else keys[0]
-
+    """The model selector: the visitor's own studies, newest first, the launched one, the saved ones, the demos."""
+    kind, saved = of_class.kind, shelf().entries()
+    own = {study.key: study for study in [*reversed(own_studies().values()), *launched] if study.model.kind == kind}
+    named = {key: study.title for key, study in own.items()}
+    named |= {key: entry.title for key, entry in saved.items() if entry.kind == kind}
     titles: dict[str, str] = {}
-    for key in keys:
-        title = own[key].title if key in own else demo_title(key)
+    for key, title in (named | {name: demo_title(name) for name in demo_names(kind)}).items():
         titles[key] = f"{title} ({len(titles) + 1})" if title in titles.values() else title
-    key = st.sidebar.selectbox("Model", keys, format_func=titles.__getitem__, key=widget, persist_state="session")
-    return own.get(key) or demo_study(key)
+
+    first = next(iter([*own, *demo_names(kind)]))
+    looks = {"options": list(titles), "format_func": titles.__getitem__}
+    key = state.choice(st.sidebar.selectbox, "Model", f"study-{kind}", first, **looks)
+    study = own.get(key) or (saved_study(key) if key in saved else demo_study(key))
+    address.offer({"model": study.demo} if study.demo else {})
+    return study
 
 
 def choose_patient(study: Study[Any], default: str | None = None) -> str:
     """The patient selector of a study that has patients. Past a list's comfortable length, an id can be typed."""
     assert study.patients is not None
-    everyone = study.patients.patients
-    widget = f"patient-{study.key}"
-    current = st.session_state.pop(f"next-{widget}", None) or st.session_state.get(widget) or default or everyone[0]
-    st.session_state[widget] = current
-    listed = list(everyone[:LISTED_PATIENTS])
-    patient = st.sidebar.selectbox(
-        "Patient",
-        listed if current in listed else [current, *listed],
-        key=widget,
-        persist_state="session",
-        accept_new_options=len(everyone) > LISTED_PATIENTS,
+    everyone, key = study.patients.patients, f"patient-{study.key}"
+    current, listed = state.get(key) or default or everyone[0], list(everyone[:LISTED_PATIENTS])
+    looks = {"options": listed if current in listed else [current, *listed]}
+    return str(
+        state.choice(
+            st.sidebar.selectbox, "Patient", key, current, **looks, accept_new_options=len(everyone) > len(listed)
+        )
     )
-    return str(patient)
 
 
-def _own_studies() -> dict[str, Study[Any]]:
+def own_studies() -> dict[str, Study[Any]]:
+    """Those that are in memory, by key."""
     studies: dict[str, Study[Any]] = visitor().kept.setdefault("studies", {})
     return studies
+
+
+def shelf() -> Shelf:
+    return Shelf.of(visitor().token)
+
+
+def saved_study(key: str) -> Study[Any]:
+    if key not in own_studies():
+        own_studies()[key] = Study(shelf().entries()[key].title, *shelf().open(key), key=key)
+    return own_studies()[key]

@@ -13,6 +13,11 @@ def unit(column: Column) -> str:
     return "% risk" if column.role == "event" else "% chance" if column.is_chance else column.unit
 
 
+def file_unit(column: Column) -> str:
+    """A file has chances as they are, not as percentages."""
+    return "probability" if column.is_chance else column.unit
+
+
 def titled(column: Column) -> str:
     return f"{column.label} ({unit(column)})" if unit(column) else column.label
 
@@ -70,7 +75,7 @@ def moment(time: float, time_unit: str) -> str:
 
 def span(length: float, time_unit: str) -> str:
     """A length of time: "3 years"."""
-    shown = exact(round(length, _decimals(length)))
+    shown = exact(round(length, _decimals(length) + 2))
     if time_unit.lower() not in TIME_UNITS:
         return f"{shown} units of {time_unit}"
     return f"{shown} {time_unit[:-1] if shown == '1' else time_unit}"

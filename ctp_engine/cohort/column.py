@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ctp_engine.cohort.cohort import Cohort
+from ctp_engine.cohort.rare import POOLED, storable_levels
 from ctp_engine.errors import InputError
 from ctp_engine.tables.cells import Values
 from ctp_engine.tables.settings import ColumnKind
@@ -20,6 +21,7 @@ from ctp_engine.text import quoted
 Role = Literal["feature", "static", "treatment", "event"]
 NO_YES = ("no", "yes")
 MAX_GRADES = 6
+MOST_LEVELS = 100
 _RANGES = ("limits", "accepted")
 
 
@@ -110,9 +112,11 @@ class Column:
             values = np.where(np.isin(values, [as_number(code) for code in self.missing]), np.nan, values)
         if isinstance(values, np.ndarray) and (not self.levels or (self.levels == NO_YES and _binary(values))):
             return values
-        codes, words = _factors(values)
+        codes, words = factors(values)
         keys, missing = [level_key(word) for word in words], {level_key(code) for code in self.missing}
-        meanings = [self._codes.get(key, np.nan) if self.levels else as_number(key) for key in keys]
+        meanings = [
+            self._codes.get(key, self._codes.get(POOLED, np.nan)) if self.levels else as_number(key) for key in keys
+        ]
         numbers = np.array([*meanings, np.nan])[codes]
         is_empty = np.array([*(key in missing for key in keys), True])[codes]
         numbers[is_empty] = np.nan
@@ -148,7 +152,7 @@ class Column:
         """Describe a column that is not empty. What the settings declare overrides what the values suggest."""
         declared, values = cohort.declared.get(name, {}), cohort.values(name)
         assert values is not None
-        kind, levels, grades = _kind(name, values, role, declared)
+        kind, levels, grades = _kind(name, values, role, declared, cohort.patient_index)
         low, high = (
             cohort.set_aside[name].accepted if name in cohort.set_aside else declared.get("limits", cls.accepted)
         )
@@ -186,7 +190,7 @@ def _binary(values: NDArray[np.float64]) -> bool:
     return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
 
 
-def _factors(values: Values) -> tuple[NDArray[Any], list[str]]:
+def factors(values: Values) -> tuple[NDArray[Any], list[str]]:
     """Each cell's position among the column's distinct values (-1 if missing), and those values as words."""
     if isinstance(values, pd.Categorical):
         return values.codes, values.categories.tolist()
@@ -195,7 +199,7 @@ def _factors(values: Values) -> tuple[NDArray[Any], list[str]]:
 
 
 def _kind(
-    name: str, values: Values, role: Role, declared: Mapping[str, Any]
+    name: str, values: Values, role: Role, declared: Mapping[str, Any], patient_index: NDArray[np.int64]
 ) -> tuple[ColumnKind, tuple[str, ...], tuple[float, ...]]:
     """The kind, levels and grades of a column."""
     kind, levels = declared.get("kind"), tuple(declared.get("levels", ()))
@@ -212,8 +216,12 @@ def _kind(
     if kind == "number" or (kind == "grade" and not levels):
         raise InputError(f"Column '{name}' holds words but is declared a {kind}. List its levels, in order.")
     if not levels:
-        codes, words = _factors(values)
-        levels = tuple(words[code] for code in np.unique(codes[codes >= 0]))
+        levels = storable_levels(*factors(values), patient_index)
+    if len(levels) > MOST_LEVELS:
+        raise InputError(
+            f"Column '{name}' has {len(levels):,} levels, and a fit can learn from {MOST_LEVELS}. "
+            "Group them, or leave it out."
+        )
     levels = tuple(str(level) for level in levels)
     if kind == "yes_no" and len(levels) != 2:
         raise InputError(f"Column '{name}' is declared yes_no but has the levels {quoted(levels)}. Keep two of them.")

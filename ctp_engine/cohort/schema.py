@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.cohort.column import Column, Role
+from ctp_engine.cohort.rare import FEWEST_PATIENTS, POOLED
 from ctp_engine.cohort.review import review
 from ctp_engine.cohort.screening import likely_ending, screen, unnamed_treatments
 from ctp_engine.errors import InputError
@@ -89,6 +90,11 @@ class Schema:
                     f"Feature '{name}' holds words in no known order: {quoted(column.levels)}. List its levels in "
                     "order in the settings, make it static or a treatment, or leave it out."
                 )
+        notes += [
+            f"The levels of '{name}' that fewer than {FEWEST_PATIENTS} patients have were pooled. So is any new one."
+            for name, column in columns.items()
+            if POOLED in column.levels
+        ]
         if not cohort.endings and (ending := likely_ending(cohort, decisions)):
             named = " and ".join(f"'{name}' as `{role}`" for role, name in ending.items())
             notes.append(f"The table seems to record events, such as death. To model their risks, name {named}.")

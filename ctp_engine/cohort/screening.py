@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from ctp_engine.cohort.bookkeeping import bookkeeping
 from ctp_engine.cohort.cohort import Cohort
-from ctp_engine.cohort.column import Role
+from ctp_engine.cohort.column import Role, factors
+from ctp_engine.cohort.rare import FEWEST_PATIENTS, patients_with, storable_levels
 from ctp_engine.cohort.visits import changes, numbers_or_codes
 from ctp_engine.tables.names import is_date_name, is_endpoint_name, is_id_name, is_time_name, is_treatment_name
 from ctp_engine.tables.words import days_in, tokens
@@ -94,10 +95,16 @@ def unusable(cohort: Cohort, name: str, role: Role) -> str | None:
         return "it is empty"
     if known.min() == known.max():
         return "it is constant"
+    if patients_with(~np.isnan(_numbers(cohort, name)[0]), cohort.patient_index) < FEWEST_PATIENTS:
+        return f"fewer than {FEWEST_PATIENTS} patients have it"
     # A model keeps its levels, so words that are nearly one per patient, such as names, must never become levels.
     most = min(MAX_LEVELS, max(4, len(cohort.patients) // 3))
     if worded and "levels" not in cohort.declared.get(name, {}) and len(np.unique(known)) > most:
         return f"it holds dates or free text (more than {most} different words)"
+    declared, values = cohort.declared.get(name, {}), cohort.values(name)
+    has_own_levels = "levels" not in declared and (worded or declared.get("kind") == "category")
+    if values is not None and has_own_levels and len(storable_levels(*factors(values), cohort.patient_index)) < 2:
+        return f"fewer than {FEWEST_PATIENTS} patients have each of its values"
     return None
 
 

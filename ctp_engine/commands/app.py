@@ -11,7 +11,7 @@ from ctp_engine.errors import InputError
 
 def add_parser(commands: Commands) -> None:
     parser = commands.add_parser("app", help="open the dashboard", description="Open the dashboard, on 127.0.0.1 only.")
-    parser.add_argument("--model", metavar="DIR", help="open on this model folder or bundled name")
+    parser.add_argument("--model", metavar="DIR", help="open on this model folder, zip file or bundled name")
     parser.add_argument("--patients", metavar="FILE", help="a table of the patients to ask about")
     parser.add_argument("--port", type=int, metavar="N", help="default: the first free one from 8501")
     parser.add_argument("--no-browser", action="store_true", help="print the address and open nothing")

@@ -5,6 +5,7 @@ import sys
 
 import ctp_engine as ctp
 from ctp_engine.commands import options
+from ctp_engine.commands.fitting import logged_progress, save_fitted
 from ctp_engine.commands.output import add_out, tell, write_result
 
 
@@ -51,8 +52,17 @@ def run_fit(args: argparse.Namespace) -> None:
     cohort = options.read_table(args.table, args)
 
     question, source = (args.treatment, args.outcome, args.horizon), {"title": args.title} if args.title else None
-    model = ctp.fit_effects(cohort, *question, args.seed, args.members, args.device, effort=args.effort, source=source)
-    model.save(args.out, args.overwrite)
+    model = ctp.fit_effects(
+        cohort,
+        *question,
+        args.seed,
+        args.members,
+        args.device,
+        effort=args.effort,
+        source=source,
+        progress=logged_progress(),
+    )
+    save_fitted(model, args)
     tell([*model.card["notes"], *model.cautions, *model.failed_checks])
     print(*model.findings, sep="\n")
     print(f"Saved as '{args.out}'.", file=sys.stderr)

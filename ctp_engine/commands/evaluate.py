@@ -5,6 +5,7 @@ import json
 from typing import TYPE_CHECKING
 
 import ctp_engine as ctp
+from ctp_engine.commands.fitting import logged_progress
 from ctp_engine.commands.options import (
     Commands,
     add_device,
@@ -112,6 +113,7 @@ def run(args: argparse.Namespace) -> None:
 
 def run_validate(args: argparse.Namespace) -> None:
     options = {name: getattr(args, name) for name in ("members", "effort", "device", "feedback", "knowledge")}
+    options["progress"] = logged_progress()
     _write_validation(ctp.cross_validate(read_table(args.patients, args), args.folds, args.seed, **options), args)
 
 
@@ -124,7 +126,7 @@ def run_report(args: argparse.Namespace) -> None:
         if args.folds is None:
             validation = model.validate(patients)
         else:
-            validation = ctp.cross_validate_fit(model, patients, args.folds)
+            validation = ctp.cross_validate_fit(model, patients, args.folds, logged_progress())
         tell(validation.notes)
     write_result(ctp.report(model, validation), args)
 

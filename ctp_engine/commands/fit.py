@@ -4,6 +4,7 @@ import argparse
 import sys
 
 import ctp_engine as ctp
+from ctp_engine.commands.fitting import logged_progress, save_fitted
 from ctp_engine.commands.options import Commands, add_endings, add_fitting, add_graph_options, read_table
 from ctp_engine.commands.output import tell
 
@@ -28,12 +29,21 @@ def run(args: argparse.Namespace) -> None:
     check_destination(args.out, args.overwrite)
     cohort = read_table(args.table, args)
     knowledge = None if args.knowledge is None else ctp.Knowledge.read(args.knowledge)
-    print(f"Fitting {len(cohort.patients):,} patients with {len(cohort.visits):,} visits.", file=sys.stderr)
+    cost = ctp.fit_cost(cohort, args.effort)
+    print(f"Fitting {len(cohort.patients):,} patients with {len(cohort.visits):,} visits. {cost}", file=sys.stderr)
     source = {"title": args.title} if args.title else None
     model = ctp.fit(
-        cohort, args.seed, args.members, args.feedback, knowledge, args.device, effort=args.effort, source=source
+        cohort,
+        args.seed,
+        args.members,
+        args.feedback,
+        knowledge,
+        args.device,
+        effort=args.effort,
+        source=source,
+        progress=logged_progress(),
     )
-    model.save(args.out, args.overwrite)
+    save_fitted(model, args)
     tell([*model.card["notes"], *model.cautions])
     validation = model.card["validation"]
     verdicts = [each["verdict"] for each in (validation, *validation.get("events", {}).values())]

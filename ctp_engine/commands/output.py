@@ -42,7 +42,7 @@ def _replace(path: Path, text: str, args: argparse.Namespace) -> None:
     from ctp_engine.store.folder import MANIFEST, WEIGHTS
 
     inputs = [Path(name).expanduser() for option in _INPUTS if isinstance(name := getattr(args, option, None), str)]
-    inputs += [locate_model(args.model) / name for name in (MANIFEST, WEIGHTS) if "model" in args]
+    inputs += [locate_model(args.model) / name for name in (MANIFEST, WEIGHTS, "") if "model" in args]
     if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
         raise InputError(f"'{args.out}' is one of this command's inputs, and would be lost. Choose another --out.")
     if path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".gz", ".zip"):

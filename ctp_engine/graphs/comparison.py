@@ -50,6 +50,8 @@ def compare_graphs(learned: nx.DiGraph, reference: nx.DiGraph, labels: Mapping[s
 
     The reference may call a column by its name or by its label in `labels`, in any letter case.
     """
+    if not len(reference):
+        raise InputError("The graph to compare with has no nodes and no edges. Check that it is the right file.")
     columns = set(learned) - {HIDDEN}
     spellings = {label.casefold(): name for name, label in (labels or {}).items() if name in columns}
     spellings |= {name.casefold(): name for name in sorted(columns)}

@@ -34,6 +34,8 @@ def read_graph(source: str | os.PathLike[str] | bytes) -> nx.DiGraph:
     if len(source) > MAX_GRAPH_BYTES:
         raise InputError(f"The graph file is larger than {MAX_GRAPH_BYTES >> 20} MB. Give only its nodes and edges.")
     text = (decode(source) or "").lstrip("\ufeff").strip()
+    if not text:
+        raise InputError("The graph file is empty. Give its columns cause and effect, or export it again.")
     if text.startswith("<"):
         return _by_label(_from_graphml(text))
     if text.startswith("Graph Nodes:"):

@@ -16,6 +16,7 @@ from ctp_engine.dynamics.neural_ode import NeuralODE
 from ctp_engine.dynamics.state_space import StateSpace
 from ctp_engine.errors import InputError
 from ctp_engine.learning.arguments import FitArguments
+from ctp_engine.learning.cost import fit_cost
 from ctp_engine.learning.dataset import Dataset
 from ctp_engine.learning.edges import InputEffects, inputs_at_visits
 from ctp_engine.learning.knowledge import Knowledge, KnowledgeSource
@@ -53,6 +54,7 @@ class FitContext:
         """Check the cohort and the knowledge, encode the visits, and give each start its patients."""
         cohort = cohort.while_at_risk()
         require_enough(cohort)
+        fit_cost(cohort)
         if cohort.endings and settings.state == "encoder":
             raise InputError("Events need the filter to read the states. Leave out `status`, or use state='filter'.")
         space = StateSpace.fit(cohort, Schema.infer(cohort), settings.hidden)

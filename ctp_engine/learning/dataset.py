@@ -13,7 +13,7 @@ from ctp_engine.cohort.windows import Windows
 from ctp_engine.dynamics.batches import Batch, BatchLoader
 from ctp_engine.dynamics.histories import Histories
 
-_MAX_WINDOW = 32  # knots
+MAX_WINDOW = 32  # knots
 _CPU_WORK = 6_000  # squared features times knots, per patient
 
 
@@ -25,8 +25,8 @@ class Dataset:
     @classmethod
     def of(cls, histories: Histories, device: torch.device) -> Self:
         # Where long histories are rare, they are cut to the others' length, or every step would wait for them.
-        short = histories.length[histories.length <= _MAX_WINDOW]
-        longest = max(int(short.max()), 8) if len(short) >= 0.9 * len(histories) else _MAX_WINDOW
+        short = histories.length[histories.length <= MAX_WINDOW]
+        longest = max(int(short.max()), 8) if len(short) >= 0.9 * len(histories) else MAX_WINDOW
         windows = Windows.disjoint(histories.first, histories.length, longest)
         return cls(BatchLoader(histories.cut_into(windows), device), windows.patient)
 

@@ -17,6 +17,7 @@ from ctp_engine.ensemble.ensemble import Ensemble
 from ctp_engine.errors import InputError
 from ctp_engine.questions.answering import sweep_scenarios
 from ctp_engine.questions.interventions import Do, Hold
+from ctp_engine.questions.pieces import as_interventions
 
 Scenario = Callable[[float], Do]  # the treatment at one value, such as `lambda value: Hold("bili", value, 2.0)`
 
@@ -25,8 +26,8 @@ Scenario = Callable[[float], Do]  # the treatment at one value, such as `lambda 
 class Target:
     """What a search for a target found. The rows are those of `Model.dose_response`."""
 
-    untreated: float
-    already_met: bool  # the untreated course reaches the target
+    untreated: float  # with only the treatments `alongside`
+    already_met: bool  # that reaches the target
     reaching: pd.Series | None  # the supported value that reaches it with the smallest effect
     closest: pd.Series | None  # the supported value that does best; None if none is supported
 
@@ -62,7 +63,13 @@ class OutcomeSearch:
         return ranked.drop_duplicates("feature").reset_index(drop=True)
 
     def find_target(
-        self, scenario: Scenario, values: Sequence[float], target: float, lower_is_better: bool, between: bool
+        self,
+        scenario: Scenario,
+        values: Sequence[float],
+        target: float,
+        lower_is_better: bool,
+        between: bool,
+        alongside: Do,
     ) -> Target:
         if not math.isfinite(target):
             raise InputError(f"The target for '{self.outcome}' is {target}. Give a finite number.")
@@ -76,8 +83,12 @@ class OutcomeSearch:
         def mildest(table: pd.DataFrame) -> int:
             return int(np.where(reaches(table), sign * table["mean"], -np.inf).argmax())
 
-        table = self.dose_response(scenario, sorted(values))
-        untreated = float(table["untreated"].iloc[0])
+        def combined(value: float) -> Do:
+            return [*others, *as_interventions(scenario(value))]
+
+        others = as_interventions(alongside)
+        table = self.dose_response(combined, sorted(values))
+        untreated = float(self._responses([others])["mean"].iloc[0] if others else table["untreated"].iloc[0])
         covered = table[table["supported"]]
         closest = covered.iloc[int((sign * covered["mean"]).argmin())] if len(covered) else None
         already_met = sign * untreated <= sign * target
@@ -89,7 +100,7 @@ class OutcomeSearch:
         if between and len(short):
             low, high = sorted([table["value"].iloc[best], short["value"].iloc[0]])
             finer = [value for value in round_values(low, high) if low < value < high]
-            table = pd.concat([table, self.dose_response(scenario, finer)], ignore_index=True)
+            table = pd.concat([table, self.dose_response(combined, finer)], ignore_index=True)
         return Target(untreated, False, table.iloc[mildest(table)], closest)
 
     def _responses(self, scenarios: Sequence[Do]) -> pd.DataFrame:

@@ -4,8 +4,9 @@ import hashlib
 import json
 import os
 import shutil
-import uuid
+import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 from safetensors import SafetensorError
 
 from ctp_engine.errors import InputError
+from ctp_engine.store.archive import Archive
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -22,6 +24,10 @@ FORMAT = "ctp-model"
 FORMAT_VERSION = 2
 MANIFEST = "model.json"
 WEIGHTS = "weights.safetensors"
+_STAGING = ".ctp-saving"
+_ATTEMPTS = 5
+
+Stored = Path | Archive
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,7 @@ def check_destination(path: str | os.PathLike[str], overwrite: bool = False) -> 
             raise InputError(f"'{existing}' is a file, so no model can be saved as '{path}'. Choose another name.")
         if not os.access(existing, os.W_OK):
             raise InputError(f"'{existing}' is not writable, so no model can be saved there. Choose another place.")
-        if existing is not folder or not any(folder.iterdir()):
+        if existing is not folder or all(_is_litter(each) for each in folder.iterdir()):
             return
         if not _holds_model(folder):
             raise InputError(f"'{path}' already exists and is not a model folder. Choose another name.")
@@ -55,6 +61,23 @@ def check_destination(path: str | os.PathLike[str], overwrite: bool = False) -> 
         )
 
 
+def model_files(kind: ModelKind, description: Mapping[str, Any], tensors: Mapping[str, "Tensor"]) -> dict[str, bytes]:
+    """The contents of a model's two files, by their names."""
+    from safetensors.torch import save
+
+    # Cloned because safetensors refuses tensors that share memory.
+    weights = save({name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()})
+    manifest = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "kind": kind,
+        "weights_sha256": _sha256(weights),
+        "description_sha256": _fingerprint(description),
+        "description": description,
+    }
+    return {WEIGHTS: weights, MANIFEST: json.dumps(manifest, indent=1).encode() + b"\n"}
+
+
 def write_folder(
     path: str | os.PathLike[str],
     kind: ModelKind,
@@ -64,57 +87,65 @@ def write_folder(
 ) -> None:
     """Save a model. Wherever the save is interrupted, `path` holds what it held before or the whole new model.
 
-    Overwriting replaces the model's two files and leaves any others in the folder alone.
+    Overwriting replaces the model's two files and leaves any others in the folder alone. Savers into one parent folder
+    take turns, so each may remove what a killed one left there.
     """
-    from safetensors.torch import save
+    from filelock import FileLock
 
-    check_destination(path, overwrite)
-    # Cloned because safetensors refuses tensors that share memory.
-    weights = save({name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()})
-    checksum = _sha256(weights)
-    manifest = {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
-        "kind": kind,
-        "weights_sha256": checksum,
-        "description_sha256": _fingerprint(description),
-        "description": description,
-    }
-    folder = Path(path).expanduser().resolve()
-    exists = folder.exists()
-    staging = (folder if exists else folder.parent) / f".saving-{uuid.uuid4().hex}"
+    files, folder = model_files(kind, description, tensors), Path(path).expanduser().resolve()
+    turn = _sha256(os.fsencode(folder.parent) + os.fsencode(os.path.expanduser("~")))[:16]
     try:
-        staging.mkdir(parents=True)
-        _write_durably(staging / WEIGHTS, weights)
-        _write_durably(staging / MANIFEST, json.dumps(manifest, indent=1).encode() + b"\n")
-        if exists:
-            # No portable call swaps two folders. The new weights wait under a name that only the new manifest
-            # points to, so replacing the manifest is the one step that changes which model the folder holds.
-            waiting = _waiting_weights(folder, checksum)
-            os.replace(staging / WEIGHTS, waiting)
-            os.replace(staging / MANIFEST, folder / MANIFEST)
-            os.replace(waiting, folder / WEIGHTS)
-            for abandoned in folder.glob(_waiting_weights(folder, "?" * 12).name):
-                abandoned.unlink()
-        else:
-            os.replace(staging, folder)
+        with FileLock(Path(tempfile.gettempdir()) / f"ctp-saving-{turn}.lock"):
+            for litter in (folder / _STAGING, folder.parent / _STAGING):
+                shutil.rmtree(litter, ignore_errors=True)
+            check_destination(path, overwrite)
+            _put_in_place(folder, files)
     except OSError as error:
         raise InputError(
             f"The model could not be saved as '{path}': {error.strerror or error}. "
             "Free some space or choose another place."
         ) from error
+
+
+def _put_in_place(folder: Path, files: Mapping[str, bytes]) -> None:
+    staging = (folder if folder.exists() else folder.parent) / _STAGING
+    try:
+        staging.mkdir(parents=True)
+        for name, content in files.items():
+            _write_durably(staging / name, content)
+        if not folder.exists():
+            os.replace(staging, folder)
+            return
+        # No portable call swaps two folders. The new weights wait under a name that only the new manifest
+        # points to, so replacing the manifest is the one step that changes which model the folder holds.
+        waiting = _waiting_weights(folder, _sha256(files[WEIGHTS]))
+        os.replace(staging / WEIGHTS, waiting)
+        os.replace(staging / MANIFEST, folder / MANIFEST)
+        os.replace(waiting, folder / WEIGHTS)
+        for abandoned in folder.glob(_waiting_weights(folder, "?" * 12).name):
+            abandoned.unlink()
     finally:
         shutil.rmtree(staging, ignore_errors=True)
 
 
-def read_manifest(folder: Path) -> Manifest:
+def read_model(folder: Stored) -> tuple[Manifest, dict[str, "Tensor"]]:
+    """Both files, even while another process replaces them."""
+    for _ in range(_ATTEMPTS):
+        with suppress(InputError):
+            return (manifest := read_manifest(folder)), read_tensors(folder, manifest)
+    return (manifest := read_manifest(folder)), read_tensors(folder, manifest)
+
+
+def read_manifest(folder: Stored) -> Manifest:
     """The checked contents of `model.json`. Does not import PyTorch."""
     try:
-        stored = json.loads((folder / MANIFEST).read_bytes())
+        stored = json.loads(_read(folder, MANIFEST))
     except FileNotFoundError:
         raise InputError(
             f"'{folder}' is not a model folder: it has no {MANIFEST}. Give a folder written by `ctp fit` or `save`."
         ) from None
+    except InputError:
+        raise
     except (OSError, ValueError, RecursionError) as error:
         raise damaged(folder, f"{MANIFEST} cannot be read as JSON") from error
     if not isinstance(stored, dict) or stored.get("format") != FORMAT:
@@ -138,13 +169,15 @@ def read_manifest(folder: Path) -> Manifest:
     return manifest
 
 
-def read_tensors(folder: Path, manifest: Manifest) -> dict[str, "Tensor"]:
+def read_tensors(folder: Stored, manifest: Manifest) -> dict[str, "Tensor"]:
     """The weights that belong to `manifest`, on the CPU."""
     from safetensors.torch import load
 
     try:
-        waiting = _waiting_weights(folder, manifest.weights_sha256)
-        weights = (waiting if waiting.exists() else folder / WEIGHTS).read_bytes()
+        try:
+            weights = _read(folder, _waiting_weights(Path(), manifest.weights_sha256).name)
+        except FileNotFoundError:
+            weights = _read(folder, WEIGHTS)
         if _sha256(weights) != manifest.weights_sha256:
             raise damaged(folder, f"{WEIGHTS} is cut short, altered or from another model")
         return load(weights)
@@ -152,10 +185,14 @@ def read_tensors(folder: Path, manifest: Manifest) -> dict[str, "Tensor"]:
         raise damaged(folder, f"{WEIGHTS} is missing or unreadable") from error
 
 
-def damaged(folder: Path, cause: str) -> InputError:
+def damaged(folder: Stored, cause: str) -> InputError:
     return InputError(
         f"The model folder '{folder}' is damaged: {cause}. Copy it again from its source, or fit it anew."
     )
+
+
+def _read(folder: Stored, name: str) -> bytes:
+    return folder.read(name) if isinstance(folder, Archive) else (folder / name).read_bytes()
 
 
 def _holds_model(folder: Path) -> bool:
@@ -164,6 +201,10 @@ def _holds_model(folder: Path) -> bool:
         return False
     with (folder / MANIFEST).open("rb") as file:
         return f'"{FORMAT}"'.encode() in file.read(100)
+
+
+def _is_litter(path: Path) -> bool:
+    return path.name == _STAGING or path.match(_waiting_weights(Path(), "?" * 12).name)
 
 
 def _waiting_weights(folder: Path, checksum: str) -> Path:

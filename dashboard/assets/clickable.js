@@ -15,6 +15,7 @@ export default function ({ data, parentElement, setTriggerValue }) {
     const target = event.target.closest("[data-pick]");
     if (!target) return;
     event.preventDefault();
+    if (event.detail > 1) return; // a double click's second half would land on whatever has moved there
     setTriggerValue("picked", target.dataset.pick);
     if (reveal) document.querySelector(`.st-key-${reveal}`).scrollIntoView({ block: "nearest" });
   };

@@ -40,7 +40,7 @@ function build(parent) {
     clearTimeout(root.timer);
     root.timer = setTimeout(() => {
       if (value === root.value) root.ahead = undefined;
-      root.report("picked", value);
+      root.report(value);
     }, root.pause);
   };
   root.field.oninput = () => (root.typed = true);
@@ -48,17 +48,19 @@ function build(parent) {
     root.typed = false;
     if (!root.field.reportValidity()) return;
     root.ahead = undefined;
-    root.report("picked", root.field.valueAsNumber);
+    root.report(root.field.valueAsNumber);
   };
   return root;
 }
 
-export default function ({ data, parentElement, setTriggerValue }) {
+export default function ({ data, parentElement, setStateValue }) {
   const { label, stops, value, typing } = JSON.parse(data);
   const root = parentElement.querySelector(".ctp-slider") ?? build(parentElement);
   const ahead = root.ahead?.value === value ? undefined : stops.find((stop) => stop.value === root.ahead?.value);
   const stop = ahead ?? stops.find((each) => each.value === value);
-  Object.assign(root, { stops, value, ahead, report: setTriggerValue });
+  // As state, a value travels with every later message, so a click just after it cannot overtake it.
+  const report = (picked) => setStateValue("picked", [picked, Date.now()]);
+  Object.assign(root, { stops, value, ahead, report });
   const [name, words, , unit] = root.children;
   name.textContent = root.range.ariaLabel = label;
   unit.textContent = typing?.unit ?? "";

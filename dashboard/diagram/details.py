@@ -31,6 +31,7 @@ ORIGINS = {
     "treatment": "From a recorded treatment.",
     "near": "Too few models have it for the graph. Those that do widen the bounds.",
 }
+IN_A_LOOP = "Most models have it, but with the surer links it would close a loop, which this fit does not allow."
 
 
 def node_details(model: Model, name: str) -> Markup:
@@ -78,7 +79,11 @@ def show_link(model: Model, cause: str, effect: str) -> None:
     blocks.write(
         blocks.heading(link.described(model)),
         blocks.figures(tiles),
-        blocks.note(ORIGINS[link.kind], " ", EVIDENCE if link.kind in ASSUMED else SUPPORT),
+        blocks.note(
+            IN_A_LOOP if not kept and edge["support"] > 0.5 else ORIGINS[link.kind],
+            " ",
+            EVIDENCE if link.kind in ASSUMED else SUPPORT,
+        ),
     )
     if kept and cause != "hidden":
         rate = f"Change in {wording.titled(model.schema.variables[effect])} per {wording.one(model.schema.time_unit)}"

@@ -14,7 +14,7 @@ from ctp_engine import Model
 from ctp_engine.plots import CONTRAST, TREATED, UNTREATED, Edge, LayeredLayout, layered
 
 from .canvas import PAPER, Picture
-from .links import OUTSIDE_GRAPH, Link, label, legend_links, pick_attributes
+from .links import Link, label, legend_links, pick_attributes
 
 Point = complex  # x + iy, so that turning and scaling are one product
 MARGIN = 14
@@ -64,7 +64,7 @@ class Diagram:
     @cached_property
     def _arranged(self) -> tuple[LayeredLayout, bool, float]:
         """The layout, whether it runs down, and the distance from layer to layer."""
-        edges = frozenset(link.ends for link in self.links if link.kind not in OUTSIDE_GRAPH)
+        edges = frozenset(link.ends for link in self.links if link.kind != "near")
         (width, height), (room_width, room_height) = self._size, self.room
         across, down = layered(edges, height + 20), layered(edges, width + 16)
         fits_across = min(room_width / (across.layers * (width + GAP) or 1), 1.5 * room_height / (across.breadth or 1))
@@ -109,7 +109,7 @@ class Diagram:
             for position, (_, edge) in enumerate(sorted(arrivals)):
                 port[edge, end] = (position - (len(arrivals) - 1) / 2) * apart * sideways
 
-        paths = {link.ends: self._arc(link) for link in self.links if link.kind in OUTSIDE_GRAPH}
+        paths = {link.ends: self._arc(link) for link in self.links if link.kind == "near"}
         for edge, route in layout.routes.items():
             centres = [self._point(*position) for position in route]
             points = [centres[0] + half + port[edge, 0], centres[-1] - half + port[edge, -1]]
@@ -126,7 +126,7 @@ class Diagram:
         return paths
 
     def _arc(self, link: Link) -> tuple[str, Point, Point, Point]:
-        """A link outside the graph has no lane: it bows from node to node, so that it moves nothing."""
+        """A near miss has no lane: it bows from node to node, so that it moves nothing."""
         centres, width, height = self._frame
         cause, effect = centres[link.cause], centres[link.effect]
         bow = (cause + effect) / 2 + (effect - cause) / abs(effect - cause) * 1j * max(abs(effect - cause) / 4, 60)

@@ -11,7 +11,7 @@ from ctp_engine import Cohort, Column, EffectModel
 from ctp_engine.dsw import WINDOW
 from ctp_engine.plots import CONTRAST, TREATED, UNTREATED, Spec, axis, line, plain_text, spec, translucent
 
-from .. import blocks, live, wording
+from .. import blocks, live, state, wording
 from ..blocks import join, quiet, strong
 from ..legend import key
 from ..scenario import answer_text
@@ -104,7 +104,14 @@ def _choose_visit(study: Study[EffectModel], visits: Cohort) -> int:
         return 0
     widget = f"visit-{study.key}-{hash((visits.patients, last))}"
     earlier = "Go back to an earlier visit to see the estimate from what was known then, beside what followed."
-    return int(st.sidebar.slider("Decide at visit", 1, last + 1, last + 1, key=widget, help=earlier)) - 1
+    return (
+        int(
+            state.choice(
+                st.sidebar.slider, "Decide at visit", widget, last + 1, min_value=1, max_value=last + 1, help=earlier
+            )
+        )
+        - 1
+    )
 
 
 def _printed(decision: Decision) -> tuple[str, str, str, str]:

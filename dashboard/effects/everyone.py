@@ -7,12 +7,12 @@ from markupsafe import Markup
 
 from ctp_engine import Benefit, EffectModel
 from ctp_engine.plots import effect_histogram
-from ctp_engine.tables import to_csv
 from ctp_engine.text import counted
 
 from .. import blocks, live
 from ..blocks import strong
 from ..scenario import answer_text
+from ..scenario.report import labelled
 from ..study import Study, select_patient
 from .decision import PRINTED
 from .phrases import UNTRUSTED, EffectPhrases
@@ -63,10 +63,11 @@ def show(study: Study[EffectModel], cautions: Markup, on_open: Callable[[], None
     live.charts([live.Panel("spread", caption, f"Histogram of: {phrases.change}", figure)], "effects-spread")
 
     ranked = majority.ranked().head(min(LISTED, len(majority.counted))).to_dict("records")
-    rows = []
+    rows, decimals = [], answer_text.shared_decimals(phrases.outcome, [row["effect"] for row in ranked])
     for position, row in enumerate(ranked):
         name = blocks.pick_button(position, row["patient"])
-        *courses, effect, bounds = answer_text.figures(phrases.outcome, *(row[name] for name in PRINTED))
+        untreated, treated, lowest, highest = (row[name] for name in PRINTED)
+        *courses, effect, bounds = answer_text.figures(phrases.outcome, untreated, treated, lowest, highest, decimals)
         rows.append([name, *courses, strong(effect), bounds, f"{row['propensity']:.0%}"])
 
     def open_patient(position: str) -> None:
@@ -76,4 +77,11 @@ def show(study: Study[EffectModel], cautions: Markup, on_open: Callable[[], None
     header = ["Patient (click to open)", "Without", "With", "Effect", "Bounds", "Such patients treated"]
     heading = blocks.heading(f"The largest {'rises' if rises else 'falls'}")
     live.clickable(blocks.join(heading, blocks.table(header, rows)), "effects-largest", open_patient)
-    st.download_button("Numbers as CSV", lambda: to_csv(table), "effects.csv", "text/csv", on_click="ignore")
+    scenario = f"{phrases.giving} at the last visit, with the outcome {phrases.when}"
+    st.download_button(
+        "Numbers as CSV",
+        lambda: labelled(table, scenario, phrases.outcome),
+        "effects.csv",
+        "text/csv",
+        on_click="ignore",
+    )

@@ -8,10 +8,11 @@ from ctp_engine import InputError
 from ctp_engine.cohort import binary_treatment_candidates
 from ctp_engine.dsw import check_estimand
 
-from .. import blocks
+from .. import blocks, state
 from ..intake import progress
 from ..intake.job import Job
 from ..intake.plan import FitPlan
+from ..study import shelf
 
 TAB = "Effect of a drug"
 
@@ -26,10 +27,14 @@ def show(plan: FitPlan) -> None:
     key, cohort = plan.upload.key, plan.cohort
     drugs = binary_treatment_candidates(cohort, plan.schema)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        drug = st.selectbox("Treatment", drugs, None, key=f"drug-{key}", placeholder="A yes/no column")
+        drug = state.choice(
+            st.selectbox, "Treatment", f"drug-{key}", None, options=drugs, index=None, placeholder="A yes/no column"
+        )
         others = [name for name in cohort.features if name != drug]
-        outcome = st.selectbox("Outcome", others, None, key=f"outcome-{key}", placeholder="A feature")
-        horizon = st.number_input("Visits later", 1, value=1, key=f"horizon-{key}", width=140)
+        outcome = state.choice(
+            st.selectbox, "Outcome", f"outcome-{key}", None, options=others, index=None, placeholder="A feature"
+        )
+        horizon = state.choice(st.number_input, "Visits later", f"horizon-{key}", 1, min_value=1, width=140)
     if drug is None or outcome is None:
         return
     try:
@@ -43,6 +48,6 @@ def show(plan: FitPlan) -> None:
     def start() -> None:
         title = f"{PurePath(plan.upload.name).stem}, {drug} on {outcome}"
         if not progress.is_running():
-            progress.jobs().append(Job(title, cohort, "dsw", treatment=drug, outcome=outcome, horizon=horizon))
+            progress.jobs().append(Job(title, cohort, "dsw", shelf(), treatment=drug, outcome=outcome, horizon=horizon))
 
     st.button("Fit the effect", type="primary", disabled=progress.is_running(), on_click=start)

@@ -7,7 +7,7 @@ import streamlit as st
 from ctp_engine import Cohort, Column, Schema
 from ctp_engine.plots import TREATED, UNTREATED, Spec, axis, band, line, plain_text, spec, translucent
 
-from .. import blocks, legend, live, wording
+from .. import blocks, legend, live, state, wording
 
 FIRST_CHARTS = 12
 PATIENTS, POINTS = 25, 2000
@@ -22,10 +22,10 @@ def show(cohort: Cohort, schema: Schema) -> None:
         legend.key("Single patients", UNTREATED, width=1),
     )
     live.clickable(blocks.tag("div", *keys, style="ctp-legend"), "measured-legend")
-    shown = columns if st.session_state.get("all-measured") else columns[:FIRST_CHARTS]
+    shown = columns if state.get("all-measured") else columns[:FIRST_CHARTS]
     live.charts([_panel(cohort, column) for column in shown], "measured")
     if len(columns) > FIRST_CHARTS:
-        st.toggle(f"Show all {len(columns)}", key="all-measured")
+        state.choice(st.toggle, f"Show all {len(columns)}", "all-measured", False)
 
 
 def _panel(cohort: Cohort, column: Column) -> live.Panel:

@@ -8,8 +8,8 @@ import streamlit as st
 from ctp_engine.cohort import ROLE_KEYS, events_by_code, likely_ending
 from ctp_engine.text import match_name
 
-from .. import blocks, escaping, wording
-from ..controlled import control
+from .. import blocks, escaping, state, wording
+from ..state import control
 from .plan import FitPlan
 from .reading import LABELS
 
@@ -26,7 +26,7 @@ def offer(plan: FitPlan, tabs: str) -> None:
 
     def accept() -> None:
         _choose(plan, likely.get("end"), likely["status"])
-        st.session_state[tabs] = TAB
+        state.put(tabs, TAB)
 
     with st.container(horizontal=True, vertical_alignment="center"):
         columns = blocks.strong(wording.listed(list(likely.values())))

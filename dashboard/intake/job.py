@@ -4,39 +4,42 @@ It has its own process, so that it does not slow the pages, stops at once when c
 down with it if memory runs out. The patients reach it through a pipe and are never written to disk.
 """
 
-import io
+import base64
 import json
 import pickle
 import subprocess
 import sys
 import threading
 import time
-import zipfile
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
-from ctp_engine import Cohort, EffectModel, Model, ValidationReport, load
+from ctp_engine import Cohort, EffectModel, InputError, Model, ValidationReport, load
 
 from ..faults import log_fault
+from ..shelf import Shelf
 from ..study import Study
 
-FOLDER = "ctp-model"  # the name of the download, and of the folder inside it
 _MIN_DONE = 0.02  # the share of a fit from which its pace is taken
 
 
 class Job:
     def __init__(
-        self, title: str, cohort: Cohort, kind: Literal["ctp", "dsw", "validation"] = "ctp", **options: Any
+        self,
+        title: str,
+        cohort: Cohort,
+        kind: Literal["ctp", "dsw", "validation"] = "ctp",
+        shelf: Shelf | None = None,
+        **options: Any,
     ) -> None:
-        """Start at once. `options` go to `fit`, to `fit_effects` for a drug's effect, or to the worker's validation."""
-        self.title, self.cohort, self.kind = title, cohort, kind
+        """Start at once. `options` go to `fit`, to `fit_effects` for a drug's effect, or to the worker's validation.
+        A finished model goes on the `shelf`, even if its visitor has left."""
+        self.title, self.cohort, self.kind, self._shelf = title, cohort, kind, shelf
         self.state: Literal["running", "finished", "failed", "cancelled"] = "running"
         self.done, self.stage, self.error = 0.0, "Starting", ""
         self.study: Study[Model | EffectModel] | None = None
         self.validation: ValidationReport | None = None
-        self.archive = b""
         self.offered = False  # whether the study is in its visitor's list of models
         self._began = self._reported = 0.0
         self._process = subprocess.Popen(
@@ -63,15 +66,16 @@ class Job:
 
     def _run(self, options: dict[str, Any]) -> None:
         try:
-            with TemporaryDirectory(prefix="ctp-") as scratch:
-                folder = Path(scratch) / FOLDER
-                self._follow((self.kind, self.cohort, options, folder))
-                if self.state == "running" and folder.is_file():  # a validation, which only our worker wrote there
-                    self.validation, self.state = pickle.loads(folder.read_bytes()), "finished"
-                elif self.state == "running" and folder.exists():
-                    self.archive = _zipped(folder)
-                    self.study = Study(self.title, load(folder), self.cohort)
-                    self.state = "finished"
+            result = self._follow((self.kind, self.cohort, options))
+            if result and self.state == "running":
+                if self.kind == "validation":
+                    self.validation = pickle.loads(result)  # only our own worker wrote it
+                else:
+                    self.study = Study(self.title, load(result), self.cohort)
+                    with suppress(InputError):  # the page says that it is not saved, and offers the download
+                        if self._shelf:
+                            self._shelf.add(self.study.key, self.title, self.study.model)
+                self.state = "finished"
         except Exception as error:
             log_fault(error)
             self.error = "The model could not be opened. The terminal shows where it happened."
@@ -79,9 +83,10 @@ class Job:
             self.error = self.error or "The fit was stopped from outside, most likely for lack of memory."
             self.state = "failed"
 
-    def _follow(self, request: object) -> None:
-        """Hand over the order, and take reports until the process ends."""
+    def _follow(self, request: object) -> bytes | None:
+        """Hand over the order, and take reports until the process ends. Gives its result, if any."""
         assert self._process.stdin and self._process.stdout
+        result = None
         with suppress(BrokenPipeError), self._process:
             pickle.dump(request, self._process.stdin)
             self._process.stdin.close()
@@ -89,12 +94,5 @@ class Job:
                 self._reported = time.monotonic()
                 self._began = self._began or self._reported
                 self.done, self.stage = report.get("done", self.done), report.get("stage", self.stage)
-                self.error = report.get("error", "")
-
-
-def _zipped(folder: Path) -> bytes:
-    archive = io.BytesIO()
-    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as packed:
-        for file in sorted(folder.iterdir()):
-            packed.write(file, f"{folder.name}/{file.name}")
-    return archive.getvalue()
+                self.error, result = report.get("error", ""), report.get("result")
+        return result and base64.b64decode(result)

@@ -5,16 +5,14 @@ from functools import partial
 import streamlit as st
 from markupsafe import Markup
 
-from .. import blocks
-from ..controlled import control
-from ..visitor import visitor
+from .. import blocks, state
 from .plan import FitPlan
 
 _VERBS = {"required": "is known to affect", "forbidden": "cannot affect"}
 
 
 def feedback() -> bool:
-    return bool(visitor().kept.get("feedback"))
+    return bool(state.get("feedback"))
 
 
 def show(plan: FitPlan) -> None:
@@ -40,12 +38,11 @@ def show(plan: FitPlan) -> None:
     if tiers := knowledge.get("tiers"):
         order = "; then ".join(", ".join(tier) for tier in tiers)
         _line(blocks.join("From causes to effects: ", blocks.strong(order)), "tiers", partial(replace, "tiers", []))
-    control(
+    state.choice(
         st.toggle,
         "Allow feedback loops",
         "feedback",
-        feedback(),
-        partial(visitor().kept.__setitem__, "feedback"),
+        False,
         help="Without this, no feature may affect itself by way of others. As a command, add --feedback.",
     )
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from ctp_engine import Cohort, InputError, Knowledge, Schema, read_cohort
+from ctp_engine import Cohort, InputError, Knowledge, Schema, fit_cost, read_cohort
 from ctp_engine.cohort import ROLE_KEYS, RoleDecision, require_enough, suggest_roles, with_suggested_roles
 from ctp_engine.tables import TableSettings
 
@@ -17,6 +17,7 @@ class FitPlan:
     suggested: dict[str, RoleDecision]
     cohort: Cohort  # all the columns, if the chosen ones cannot be read
     schema: Schema | None
+    cost: str
     error: InputError | None
 
     @classmethod
@@ -25,16 +26,17 @@ class FitPlan:
         suggested = upload.latest("suggested", all_columns, lambda: suggest_roles(all_columns))
         settings = with_suggested_roles(upload.settings, suggested)
         bare = replace(settings, knowledge={})  # so that adding a link does not read the table again
-        cohort, schema, error = all_columns, None, None
+        cohort, schema, cost, error = all_columns, None, "", None
         try:
             cohort = chosen = upload.latest("cohort", bare, lambda: read_cohort(upload.table(), settings=bare))
             schema = upload.latest("schema", chosen, lambda: Schema.infer(chosen))
             upload.latest("enough", chosen, lambda: require_enough(chosen))
+            cost = upload.latest("cost", chosen, lambda: str(fit_cost(chosen)))
             if any(settings.knowledge.values()):
                 Knowledge.of(settings.knowledge).constraints(schema, feedback)
         except InputError as refusal:
             error = refusal
-        return cls(upload, settings, suggested, cohort, schema, error)
+        return cls(upload, settings, suggested, cohort, schema, cost, error)
 
     @property
     def used(self) -> list[str]:

@@ -1,11 +1,14 @@
 """A visitor's fits on the page: progress while one runs, and the model afterwards."""
 
+from typing import Any
+
 import streamlit as st
 
 from .. import blocks, escaping, navigation
-from ..study import add_study, select_study
+from ..study import Study, add_study, own_studies, shelf
 from ..visitor import visitor
-from .job import FOLDER, Job
+from . import saved
+from .job import Job
 
 
 def jobs() -> list[Job]:
@@ -19,23 +22,23 @@ def is_running() -> bool:
 
 
 def show_fits() -> None:
-    """On the page that starts fits: the latest one, and the earlier models."""
-    if not jobs():
+    """On the page that starts fits: the latest one."""
+    for job in jobs():
+        if job.study and not job.offered:
+            add_study(job.study)
+            job.offered = True
+    if not jobs() or (jobs()[-1].study and jobs()[-1].study.key not in own_studies()):  # type: ignore[union-attr]
         return
-    *earlier, latest = jobs()
+    latest = jobs()[-1]
     with st.container(border=True):
         if latest.state == "running":
             show_running(latest)
-        elif latest.state == "finished":
-            _model(latest)
+        elif latest.study:
+            _model(own_studies()[latest.study.key])
         elif latest.state == "failed":
             st.error(escaping.markdown(latest.error))
         else:
             blocks.write("The fit was cancelled.")
-    if models := [job for job in reversed(earlier) if job.state == "finished"]:
-        with st.expander(f"Earlier models ({len(models)})"):
-            for job in models:
-                _model(job)
 
 
 def show_in_sidebar(address: str) -> None:
@@ -71,25 +74,19 @@ def show_running(job: Job) -> None:
     blocks.write(blocks.note("Meanwhile you can use the other pages, or reload this one."))
 
 
-def _model(job: Job) -> None:
-    study = job.study
-    assert study is not None
-    if not job.offered:
-        add_study(study)
-        job.offered = True
-    onward = "Explore what-ifs" if study.model.kind == "ctp" else "Explore the effects"
+def _model(study: Study[Any]) -> None:
     blocks.write(
         blocks.answer("The model ", blocks.strong(study.title), " is ready."),
         blocks.tag("p", study.model.card["validation"]["verdict"]),
         blocks.cautions(study.model.cautions),
     )
     with st.container(horizontal=True, vertical_alignment="center"):
-        if st.button(onward, key=f"explore-{study.key}", type="primary"):
-            select_study(study)
-            st.switch_page(navigation.answers(study))
-        saving = {"key": f"download-{study.key}", "on_click": "ignore"}
-        st.download_button("Download the model", lambda: job.archive, f"{FOLDER}.zip", "application/zip", **saving)  # type: ignore[arg-type]
-        command = blocks.tag("code", f"ctp app --model {FOLDER}")
-        blocks.write(
-            blocks.note("It holds no patient's rows. To open it another day, unpack it and run ", command, ".")
-        )
+        if st.button("Explore what-ifs" if study.model.kind == "ctp" else "Explore the effects", type="primary"):
+            saved.explore(study)
+        saved.download("Download the model", "latest", lambda: study.model)
+        if study.key in shelf().entries():
+            blocks.write(blocks.note(f"It is saved on this computer, without its patients, under “{saved.HEADING}”."))
+        else:
+            blocks.write(
+                blocks.caution("It could not be saved on this computer. Download it, or it ends with the server.")
+            )

@@ -14,7 +14,7 @@ from ctp_engine.tables import MAX_FILE_MEGABYTES, AmbiguousInput, Table, TableSe
 from ctp_engine.text import counted, match_name
 
 from .. import blocks, escaping
-from ..controlled import control
+from ..state import control
 from ..visitor import visitor
 from .upload import NO_ROLES, Upload
 
@@ -185,13 +185,7 @@ def _controls(upload: Upload, table: Table) -> None:
 
     if len(table.sheets) > 1:
         sheets = sorted(table.sheets)
-        show(
-            st.selectbox,
-            "sheet",
-            table.sheets[0],
-            lambda to: upload.start_over(TableSettings(sheet=to)),
-            options=sheets,
-        )
+        show(st.selectbox, "sheet", table.sheets[0], upload.turn_to, options=sheets)
     column("id")
     column("time")
     automatic: dict[str, Any] = {"index": None, "placeholder": "As the table shows"}

@@ -11,7 +11,7 @@ from ctp_engine import Column
 from ctp_engine.cohort import ROLE_KEYS
 
 from .. import blocks, wording
-from ..controlled import control
+from ..state import control
 from .plan import FitPlan
 
 _LABELS = {

@@ -19,6 +19,7 @@ class Upload:
     settings: TableSettings = field(default_factory=TableSettings)
     key: str = field(default_factory=lambda: secrets.token_hex(6))  # for widget keys
     _latest: dict[str, tuple[object, Any]] = field(default_factory=dict)
+    _of_sheets: dict[str, TableSettings] = field(default_factory=dict)
 
     def change(self, **fields: Any) -> None:
         self.settings = replace(self.settings, **fields)
@@ -26,6 +27,11 @@ class Upload:
     def start_over(self, settings: TableSettings) -> None:
         self.settings, self.key = settings, secrets.token_hex(6)
         self._latest.clear()
+
+    def turn_to(self, sheet: str) -> None:
+        """Each sheet keeps its own settings."""
+        self._of_sheets[self.table().sheets[0]] = self.settings
+        self.start_over(self._of_sheets.get(sheet, TableSettings(sheet=sheet)))
 
     def latest(self, what: str, inputs: object, compute: Callable[[], Result]) -> Result:
         """`compute()`, reused while the inputs stay equal. Only one result of a kind is kept, as each can be large."""

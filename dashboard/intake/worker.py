@@ -1,5 +1,6 @@
 """One fit or validation, in a process of its own. The order comes on standard input, and reports go out as JSON."""
 
+import base64
 import json
 import pickle
 import sys
@@ -27,14 +28,15 @@ def main() -> None:
         print(json.dumps(fields), file=reports, flush=True)  # fails, and so ends the fit, once the server is gone
 
     torch.set_num_threads(max(torch.get_num_threads() - 1, 1))  # one core is left to the dashboard
-    kind, cohort, options, folder = pickle.load(sys.stdin.buffer)
+    kind, cohort, options = pickle.load(sys.stdin.buffer)
     options["progress"] = lambda done, stage: report(done=done, stage=stage)
     try:
         with redirect_stdout(sys.stderr):
             if kind == "validation":
-                folder.write_bytes(pickle.dumps(_validate(cohort, **options)))
+                result = pickle.dumps(_validate(cohort, **options))
             else:
-                (fit if kind == "ctp" else fit_effects)(cohort, **options).save(folder)
+                result = (fit if kind == "ctp" else fit_effects)(cohort, **options).to_zip()
+        report(result=base64.b64encode(result).decode())
     except (InputError, FitError) as error:
         report(error=str(error))
     except BrokenPipeError:

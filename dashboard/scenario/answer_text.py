@@ -1,5 +1,7 @@
 """The answer in words and figures: one sentence, a small table, and whether the cohort covers the scenario."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from markupsafe import Markup
 
@@ -31,13 +33,17 @@ def subject(column: Column) -> str:
     return f"the {chance} of {column.label}" if column.is_chance else column.label
 
 
-def figures(column: Column, untreated: float, treated: float, low: float, high: float) -> tuple[str, str, str, str]:
+def figures(
+    column: Column, untreated: float, treated: float, low: float, high: float, shared: int | None = None
+) -> tuple[str, str, str, str]:
     """Both courses, their difference and its bounds, so that they add up as printed.
 
-    The difference is that of the rounded courses, and the bounds are rounded outwards, so they still contain it.
+    The difference is that of the rounded courses, and the bounds are rounded outwards, so they still contain it. In a
+    ranking, whose rows have `shared` decimals, it is the difference that is rounded, so that the order shows.
     """
-    decimals, factor = wording.digits(column, treated - untreated), column.factor
+    decimals, factor = wording.digits(column, treated - untreated) if shared is None else shared, column.factor
     before, after = (round(float(value) * factor, decimals) for value in (untreated, treated))
+    after = after if shared is None else before + round(float(treated - untreated) * factor, decimals)
     ends = wording.rounded_outwards(low, high, column.factor, decimals)
     return (
         wording.number(before, decimals),
@@ -45,6 +51,11 @@ def figures(column: Column, untreated: float, treated: float, low: float, high: 
         wording.number(after - before, decimals, signed=True),
         " to ".join(wording.number(end, decimals, signed=True) for end in ends),
     )
+
+
+def shared_decimals(column: Column, effects: Iterable[float]) -> int:
+    """For a table of one outcome: enough to show its largest effect."""
+    return wording.digits(column, max(map(abs, effects), default=0.0))
 
 
 def no_link(causes: str, effect: str) -> Markup:
@@ -135,7 +146,8 @@ def comparison(what_if: WhatIf) -> Markup:
     """The outcome under each pinned scenario."""
     assert what_if.pinned is not None
     schema, column = what_if.case.schema, what_if.case.schema.variables[what_if.outcome]
-    rows = []
+    cell, rows = (what_if.row, what_if.positions[column.name]), []
+    shared = shared_decimals(column, [effect.mean[cell] for effect in what_if.pinned.effects])
     for position, treatments in enumerate(what_if.question.pins):
         name = join(
             tag("span", PIN_NAMES[position], style=f"ctp-pin ctp-pin-{position}"), " ", described(treatments, schema)
@@ -144,9 +156,9 @@ def comparison(what_if: WhatIf) -> Markup:
             f'<button data-pick="edit {position}" aria-label="Open scenario {PIN_NAMES[position]}">Open</button> · '
             f'<button data-pick="drop {position}" aria-label="Unpin scenario {PIN_NAMES[position]}">Unpin</button>'
         )
-        rows.append([*_row(what_if, name, what_if.pinned, position, column), buttons])
+        rows.append([*_row(what_if, name, what_if.pinned, position, column, shared), buttons])
     at = wording.moment(what_if.asked, schema.time_unit)
-    return table([f"{wording.titled(column)} at {at}", *HEADER, "Scenario"], rows)
+    return table([f"Pinned: {wording.titled(column)} at {at}", *HEADER, "Scenario"], rows)
 
 
 def coverage(what_if: WhatIf, stop: int) -> Markup:
@@ -203,15 +215,25 @@ def hidden_visits_note(what_if: WhatIf) -> Markup:
 
 
 def cells(
-    column: Column, members: int, untreated: float, treated: float, low: float, high: float, agreeing: int, finding: str
+    column: Column,
+    members: int,
+    untreated: float,
+    treated: float,
+    low: float,
+    high: float,
+    agreeing: int,
+    finding: str,
+    shared: int | None = None,
 ) -> list[object]:
     """The figures under `HEADER`."""
-    *courses, difference, bounds = figures(column, untreated, treated, low, high)
+    *courses, difference, bounds = figures(column, untreated, treated, low, high, shared)
     said = "no sign of an effect" if finding == "no sign" else f"{finding}: {agreeing} of {members} agree"
     return [*courses, strong(difference), bounds, said]
 
 
-def _row(what_if: WhatIf, name: Markup, sweep: Sweep, scenario: int, column: Column) -> list[object]:
+def _row(
+    what_if: WhatIf, name: Markup, sweep: Sweep, scenario: int, column: Column, shared: int | None = None
+) -> list[object]:
     effect, cell = sweep.effects[scenario], (what_if.row, what_if.positions[column.name])
     assert effect.agreeing is not None
     assert effect.finding is not None
@@ -223,5 +245,6 @@ def _row(what_if: WhatIf, name: Markup, sweep: Sweep, scenario: int, column: Col
         effect.agreeing,
         effect.finding,
     )
-    shown = cells(column, what_if.case.study.model.members, *(array[cell].item() for array in arrays))
+    untreated, treated, low, high, agreeing, finding = (array[cell].item() for array in arrays)
+    shown = cells(column, what_if.case.study.model.members, untreated, treated, low, high, agreeing, finding, shared)
     return [name if effect.supported[cell] else join(name, " ", OUTSIDE), *shown]

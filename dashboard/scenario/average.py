@@ -4,12 +4,11 @@ import pandas as pd
 import streamlit as st
 
 from ctp_engine.plots import forest_chart
-from ctp_engine.tables import to_csv
 from ctp_engine.text import counted
 
-from .. import blocks, live, wording
+from .. import blocks, live, state, wording
 from ..blocks import strong
-from . import answer_text
+from . import answer_text, report
 from .question import compared, described, reference
 from .session import Session
 
@@ -57,7 +56,7 @@ def show(session: Session) -> None:
         name for name in (*schema.static, *schema.treatments, *schema.features) if patients.values(name) is not None
     ]
     looks = {"format_func": lambda name: schema.columns[name].label, "placeholder": "None", "width": 300}
-    by = st.selectbox("Subgroups by", names, None, key=f"by-{study.key}", persist_state="session", **looks)  # type: ignore[call-overload]
+    by = state.choice(st.selectbox, "Subgroups by", f"by-{study.key}", None, options=names, index=None, **looks)
     rows = pd.concat([everyone, average(by)]) if by else everyone
     caption = blocks.join(
         strong(answer_text.change_title(outcome)), blocks.quiet(" by group, with its number of patients")
@@ -66,4 +65,10 @@ def show(session: Session) -> None:
         [live.Panel("forest", caption, "A forest plot of the average effect", forest_chart(rows, outcome))], "forest"
     )
     blocks.write(blocks.note("An open square is outside the data. Patients whose follow-up had ended do not count."))
-    st.download_button("Averages as CSV", lambda: to_csv(rows), "averages.csv", "text/csv", on_click="ignore")
+    st.download_button(
+        "Averages as CSV",
+        lambda: report.labelled(rows, scenario.rstrip(","), outcome, time_unit=schema.time_unit),
+        "averages.csv",
+        "text/csv",
+        on_click="ignore",
+    )

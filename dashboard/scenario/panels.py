@@ -225,7 +225,7 @@ class Charts:
         ]
 
     def _limits(self, name: str) -> list[float]:
-        """A vertical range that suits every stop, so that it stays still. Unsupported bounds may run off it."""
+        """A range that suits every stop, so that it stays still during a drag, and holds the chosen one's bounds."""
         what_if, position = self.what_if, self.what_if.positions[name]
         column, sweep = what_if.case.schema.variables[name], what_if.sweep
         edges = ("min", "max", "low", "high") if "range" in self.layers and column.kind != "yes_no" else ("min", "max")
@@ -233,6 +233,7 @@ class Charts:
         for treated, effect in zip(sweep.treated, sweep.effects, strict=True) if name in self.moving else ():
             covered = effect.supported[:, position]
             values += [treated.mean[:, position], *(getattr(treated, edge)[covered, position] for edge in edges)]
+        values += [getattr(sweep.treated[what_if.chosen], edge)[:, position] for edge in edges]
         values += [treated.mean[:, position] for treated in what_if.pinned.treated] if what_if.pinned else []
         values += [self.truth[name].to_numpy()] if self.truth is not None else []
         everything = np.concatenate(values)

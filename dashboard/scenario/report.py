@@ -3,10 +3,12 @@
 from datetime import date
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import plotly.io
 from markupsafe import Markup
 
+from ctp_engine import Column
 from ctp_engine.plots import CONFIG
 from ctp_engine.tables import to_csv
 from ctp_engine.text import counted
@@ -16,6 +18,7 @@ from ..blocks import tag
 from ..wording import NOTICE
 from . import answer_text
 from .panels import Charts
+from .question import PIN_NAMES, described
 from .what_if import PatientCase, WhatIf
 
 MAX_CHARTS = 6
@@ -72,13 +75,24 @@ def report(what_if: WhatIf) -> str:
     return PAGE.format(style=style, body=body)
 
 
-def numbers(what_if: WhatIf) -> str:
-    """A row per time and feature, in the table's own units; yes/no features are probabilities."""
-    sweep, keys = what_if.sweep, ["patient", "time", "feature"]
-    answers = {
-        "untreated": sweep.untreated,
-        "treated": sweep.treated[what_if.chosen],
-        "effect": sweep.effects[what_if.chosen],
-    }
-    frames = [one.to_frame().set_index(keys).add_prefix(f"{name}_") for name, one in answers.items()]
-    return to_csv(pd.concat(frames, axis=1).reset_index())
+def numbers(what_if: WhatIf, target: float | None = None) -> str:
+    """A row per scenario, time and feature, in the table's own units. The pinned scenarios follow the current one."""
+    schema, question, keys = what_if.case.schema, what_if.question, ["patient", "time", "feature"]
+    scenarios = [("", question.treatments, what_if.sweep, what_if.chosen)]
+    if what_if.pinned:
+        scenarios += [(PIN_NAMES[pin], own, what_if.pinned, pin) for pin, own in enumerate(question.pins)]
+    tables = []
+    for pin, treatments, sweep, position in scenarios:
+        answers = {"untreated": sweep.untreated, "treated": sweep.treated[position], "effect": sweep.effects[position]}
+        frames = [one.to_frame().set_index(keys).add_prefix(f"{name}_") for name, one in answers.items()]
+        tables.append(pd.concat(frames, axis=1).reset_index().assign(scenario=described(treatments, schema), pin=pin))
+    table = pd.concat(tables, ignore_index=True)
+    table["unit"] = table["feature"].map({name: wording.file_unit(each) for name, each in schema.variables.items()})
+    table["time_unit"] = schema.time_unit
+    table["is_outcome"] = (table["feature"] == what_if.outcome) & (table["time"] == what_if.asked)
+    return to_csv(table if target is None else table.assign(target=np.where(table["is_outcome"], target, np.nan)))
+
+
+def labelled(table: pd.DataFrame, scenario: str, outcome: Column, **more: object) -> str:
+    """A table about one outcome as CSV that says what it is about."""
+    return to_csv(table.assign(scenario=scenario, outcome=outcome.name, unit=wording.file_unit(outcome), **more))  # type: ignore[arg-type]

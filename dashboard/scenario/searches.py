@@ -1,6 +1,7 @@
 """The tabs that search over treatments: dose and response, the best lever, and the value that reaches a target."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,11 @@ from streamlit.delta_generator import DeltaGenerator
 from ctp_engine import Intervention
 from ctp_engine.plots import CONTRAST, TREATED, UNTREATED, Spec, axis, band, line, plain_text, spec
 
-from .. import blocks, escaping, live, wording
+from .. import blocks, escaping, live, state, wording
 from ..blocks import strong, tag
 from ..legend import key
 from . import answer_text
-from .question import Treatment
+from .question import Treatment, described
 from .session import Session
 from .what_if import WhatIf
 
@@ -51,17 +52,15 @@ def target(session: Session, what_if: WhatIf) -> None:
     side, chart = _two_columns()
     with side, st.container(horizontal=True):
         lower = session.choose_direction(outcome.name, "Better when")
-        name = f"target-{case.study.key}-{case.patient}-{cell[1]}"
         halfway = (what_if.sweep.untreated.mean[cell] + what_if.sweep.treated[what_if.chosen].mean[cell]) / 2
-        suggested = round(float(halfway) * factor, wording.digits(outcome))
-        st.session_state.setdefault(name, float(suggested))
+        if typed_target(what_if) is None:
+            state.put(_target_key(what_if), round(float(halfway) * factor, wording.digits(outcome)))
         label = escaping.markdown(f"Target ({unit})" if (unit := wording.unit(outcome)) else "Target")
-        size = 10.0 ** -wording.digits(outcome)
-        goal = (
-            st.number_input(label, step=size, format="%g", key=name, persist_state="session", width="stretch") / factor
-        )
+        looks = {"step": 10.0 ** -wording.digits(outcome), "format": "%g", "width": "stretch"}
+        goal = state.choice(st.number_input, label, _target_key(what_if), None, **looks) / factor
+    others = tuple(each for each in what_if.question.treatments if each != treatment)
     arguments = (outcome.name, what_if.asked, _scenario(what_if), what_if.stops, goal, lower, lever.kind == "number")
-    found = case.study.model.find_target(case.seen, *arguments)
+    found = case.study.model.find_target(case.seen, *arguments, alongside=case.do(others))
 
     typed = wording.amount(outcome, goal, wording.decimals_of(goal * factor))
     aim = f"{answer_text.subject(outcome)} to {typed} or {'less' if lower else 'more'}"
@@ -76,7 +75,10 @@ def target(session: Session, what_if: WhatIf) -> None:
     def action(row: pd.Series) -> str:
         return what_if.question.at_value(row["value"]).treatment.action(lever)
 
-    if found.already_met:
+    if found.already_met and others:
+        words = [strong(f"{lever.label} need not be treated"), f" to bring {aim}. {described(others, case.schema)} "]
+        words.append(f"already gives {wording.amount(outcome, found.untreated)}.")
+    elif found.already_met:
         words = [strong("No treatment is needed"), f" to bring {aim}: untreated, it is "]
         words.append(f"{wording.amount(outcome, found.untreated)}.")
     elif found.reaching is not None:
@@ -93,6 +95,16 @@ def target(session: Session, what_if: WhatIf) -> None:
             st.button("Use this value", on_click=lambda: session.change_treatment(value=value))
     with chart:
         _draw_response(what_if, goal)
+
+
+def typed_target(what_if: WhatIf) -> float | None:
+    """In the unit of the engine's answers."""
+    typed: float | None = state.get(_target_key(what_if))
+    return typed and typed / what_if.case.schema.variables[what_if.outcome].factor
+
+
+def _target_key(what_if: WhatIf) -> str:
+    return f"target-{what_if.case.study.key}-{hash((what_if.case.patient, what_if.outcome))}"
 
 
 def best_lever(session: Session, what_if: WhatIf) -> None:
@@ -121,12 +133,20 @@ def best_lever(session: Session, what_if: WhatIf) -> None:
             f" matters most for this patient's {answer_text.subject(outcome).removeprefix('the ')}{caveat}.",
         ]
     scale = float(np.abs(ranked[["effect_min", "effect_max"]].to_numpy()).max()) or 1.0
-    rows = []
+    rows, decimals = [], answer_text.shared_decimals(outcome, ranked["effect"])
     for position, row in enumerate(ranked.to_dict("records")):
         column, effects = columns[row["feature"]], (row["effect"], row["effect_min"], row["effect_max"])
         name = blocks.pick_button(position, column.label)
         figures = answer_text.cells(
-            outcome, model.members, row["untreated"], row["mean"], *effects[1:], row["agreeing"], row["finding"]
+            outcome,
+            model.members,
+            row["untreated"],
+            row["mean"],
+            effects[1],
+            effects[2],
+            row["agreeing"],
+            row["finding"],
+            decimals,
         )
         value = blocks.join(wording.setting(column, row["value"]), " ", "" if row["supported"] else answer_text.OUTSIDE)
         bar = _bar(*(effect / scale for effect in effects))
@@ -135,10 +155,12 @@ def best_lever(session: Session, what_if: WhatIf) -> None:
     how = "Each is held alone, at the value that helps most among those the cohort covers. Choose one to try it."
 
     def pick(position: str) -> None:
-        row = ranked.iloc[int(position)]
-        session.change(
-            treatments=(Treatment(row["feature"], float(row["value"]), delay=delay),), editing=0, outcome=outcome.name
-        )
+        """It takes the place of the treatment of the same feature, or else of the one being edited."""
+        row, question = ranked.iloc[int(position)], session.question
+        treated = [each.feature for each in question.treatments]
+        place = treated.index(row["feature"]) if row["feature"] in treated else question.editing
+        question = replace(question, editing=place, outcome=outcome.name)
+        session.ask(question.with_treatment(Treatment(row["feature"], float(row["value"]), delay=delay)))
 
     headline.html(tag("p", *words, style="ctp-finding"))
     live.clickable(blocks.join(blocks.table(header, rows, text_columns=3), blocks.note(how)), "levers", pick)
@@ -190,7 +212,7 @@ def _doubt(findings: Iterable[str]) -> str:
 
 def _scenario(what_if: WhatIf) -> Callable[[float], Sequence[Intervention]]:
     def at(value: float) -> Sequence[Intervention]:
-        return what_if.case.do(what_if.question.at_value(value).treatments)
+        return what_if.case.do((what_if.question.at_value(value).treatment,))
 
     return at
 

@@ -1,7 +1,7 @@
 """One patient under one model, and the engine's answers about them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 
@@ -54,6 +54,18 @@ class PatientCase:
         values = self.measured(name)[: len(self.seen.times)]
         known = values[~np.isnan(values)]
         return float(known[-1]) if len(known) else None
+
+    def possible(self, question: Question) -> Question:
+        """With each start that lies before the first visit moved to it, as the engine does."""
+        earliest = self.entry - self.now
+
+        def moved(each: Treatment) -> Treatment:
+            length = each.length and each.length + each.delay - earliest
+            is_over = length is not None and length <= 0
+            return each if each.delay >= earliest or is_over else replace(each, delay=earliest, length=length)
+
+        pins = tuple(tuple(map(moved, pin)) for pin in question.pins)
+        return replace(question, treatments=tuple(map(moved, question.treatments)), pins=pins)
 
     def do(self, treatments: tuple[Treatment, ...]) -> list[Intervention]:
         return [treatment.intervention(self.seen) for treatment in treatments]

@@ -8,12 +8,11 @@ from markupsafe import Markup
 
 from ctp_engine import Benefit, Column, Schema
 from ctp_engine.plots import TREATED, UNTREATED, Spec, axis, effect_histogram, plain_text, spec
-from ctp_engine.tables import to_csv
 from ctp_engine.text import counted
 
-from .. import blocks, live, navigation, wording
+from .. import blocks, live, navigation, state, wording
 from ..blocks import strong
-from ..scenario import answer_text, average, controls
+from ..scenario import answer_text, average, controls, report
 from ..scenario.question import Question, compared, described, reference
 from ..scenario.session import Session, open_session
 from ..study import Study, select_patient
@@ -25,7 +24,7 @@ PLOTTED = 2000
 def show() -> None:
     if st.session_state.pop("to-patient", False):
         st.switch_page(navigation.page("what-if"))
-    if (session := open_session("cohort")) is None:
+    if (session := open_session()) is None:
         return
     study, schema = session.study, session.study.model.schema
     with st.sidebar:
@@ -46,15 +45,23 @@ def show() -> None:
         blocks.write(blocks.answer(answer_text.no_link(causes, outcome.label)))
     else:
         blocks.write(blocks.cautions(study.model.cautions))
-        each, together = st.tabs(["Patient by patient", "On average"], key="cohort-view", on_change="rerun")
+        if min(each.delay for each in question.treatments) < -study.patients.follow_up.min():
+            blocks.write(blocks.note("For a patient who was first seen later than that, it starts at the first visit."))
+        each, together = state.tabs(["Patient by patient", "On average"], "cohort-view")
         with together if together.open else each, st.spinner(f"Answering for {everyone}"):
             if together.open:
                 average.show(session)
             else:
                 key = ("cohort", question.treatments, outcome.name, question.ahead, lower)
                 benefit = study.cached(key, lambda: _benefit(study, question, lower))
+                scenario = described(question.treatments, schema) + compared(question.treatments, schema).rstrip(",")
+                when = {"ahead": question.ahead, "time_unit": schema.time_unit}
                 head.download_button(
-                    "Numbers as CSV", lambda: to_csv(benefit.table), "cohort.csv", "text/csv", on_click="ignore"
+                    "Numbers as CSV",
+                    lambda: report.labelled(benefit.table, scenario, outcome, **when),
+                    "cohort.csv",
+                    "text/csv",
+                    on_click="ignore",
                 )
                 _results(session, benefit, outcome)
     live.load_plotly()
@@ -103,11 +110,11 @@ def _results(session: Session, benefit: Benefit, outcome: Column) -> None:
 
     best = replace(question, hidden=0)
     ranked = benefit.ranked().head(LISTED)
-    rows = []
+    rows, decimals = [], answer_text.shared_decimals(outcome, ranked["effect"])
     for position, row in enumerate(ranked.to_dict("records")):
         name = blocks.pick_button(position, row["patient"])
-        figures = (row[name] for name in ("untreated", "treated", "min", "max", "agreeing", "finding"))
-        cells = answer_text.cells(outcome, study.model.members, *figures)
+        figures = (row["untreated"], row["treated"], row["min"], row["max"], row["agreeing"], row["finding"])
+        cells = answer_text.cells(outcome, study.model.members, *figures, decimals)
         rows.append([blocks.join(name, " ", "" if row["supported"] else answer_text.OUTSIDE), *cells])
 
     def open_patient(position: str) -> None:

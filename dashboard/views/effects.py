@@ -5,7 +5,7 @@ from markupsafe import Markup
 
 from ctp_engine import EffectModel
 
-from .. import blocks, live, navigation
+from .. import blocks, live, navigation, state
 from ..effects import checks, decision, everyone, fitting
 from ..effects.phrases import EffectPhrases
 from ..study import Study, choose_study
@@ -23,10 +23,10 @@ def show() -> None:
     blocks.write(blocks.title(f"{phrases.drug.label}: give it now?", blocks.join(asks, simulated)))
 
     # The page of own patients ends by coming here, and its visitor then wants the answer.
-    if st.session_state.get("effects-patients") != id(study.patients) and st.session_state.get(TAB) == OWN:
-        st.session_state[TAB] = ONE
-    st.session_state["effects-patients"] = id(study.patients)
-    one, many, checked, own = st.tabs([ONE, ALL, CHECKS, OWN], key=TAB, on_change="rerun")
+    if state.get("effects-patients") != id(study.patients) and state.get(TAB) == OWN:
+        state.put(TAB, ONE)
+    state.put("effects-patients", id(study.patients))
+    one, many, checked, own = state.tabs([ONE, ALL, CHECKS, OWN], TAB)
     if checked.open:
         with checked:
             checks.show(study.model)
@@ -40,10 +40,10 @@ def show() -> None:
             decision.show(study, _cautions(study))
     else:
         with many:
-            everyone.show(study, _cautions(study), lambda: st.session_state.update({TAB: ONE}))
+            everyone.show(study, _cautions(study), lambda: state.put(TAB, ONE))
 
     if st.sidebar.button("Fit one to your own cohort", width="stretch"):
-        st.session_state["fit-step"] = fitting.TAB
+        state.put("fit-step", fitting.TAB)
         st.switch_page(navigation.page("fit"))
     live.load_plotly()
 

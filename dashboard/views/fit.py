@@ -7,12 +7,13 @@ import streamlit as st
 from ctp_engine.cohort import MIN_PATIENTS, MIN_REPEAT_VISITS
 from ctp_engine.text import counted
 
-from .. import blocks, live, wording
+from .. import blocks, live, state, wording
 from ..blocks import strong
 from ..effects import fitting
-from ..intake import STYLE, courses, events, links, progress, reading, roles
+from ..intake import STYLE, courses, events, links, progress, reading, roles, saved
 from ..intake.job import Job
 from ..intake.plan import FitPlan
+from ..study import shelf
 
 SLOT = "table-to-fit"
 STEPS = "fit-step"  # the key of the tabs
@@ -29,7 +30,10 @@ def show() -> None:
     head = st.container(horizontal=True, vertical_alignment="center", key="ctp-head")
     with st.container():  # always there, so that what follows keeps its place when a fit starts
         progress.show_fits()
+    shelved = st.container()
     upload = reading.receive(SLOT, "A table of visits")
+    with st.container() if upload is None else shelved:
+        saved.show(is_open=upload is None)
     if upload is None:
         head.html(
             blocks.title("Fit a model to your own cohort", "Upload a table, confirm what its columns are, and fit.")
@@ -48,8 +52,8 @@ def show() -> None:
         _summary(plan)
         events.offer(plan, STEPS)
 
-    table, confirming, ending, measured, known, effect = st.tabs(
-        ["Table", "Roles", events.TAB, "Courses over time", "Known links", fitting.TAB], key=STEPS, on_change="rerun"
+    table, confirming, ending, measured, known, effect = state.tabs(
+        ["Table", "Roles", events.TAB, "Courses over time", "Known links", fitting.TAB], STEPS
     )
     if table.open:
         with table:
@@ -101,7 +105,7 @@ def _buttons(plan: FitPlan) -> None:
             return
         title = PurePath(plan.upload.name).stem + (", quick look" if effort < 1 else "")
         options = {"knowledge": dict(plan.settings.knowledge), "feedback": links.feedback(), "effort": effort}
-        progress.jobs().append(Job(title, plan.cohort, "ctp", **options))
+        progress.jobs().append(Job(title, plan.cohort, "ctp", shelf(), **options))
 
     st.download_button(
         "Save the settings",
@@ -127,6 +131,7 @@ def _summary(plan: FitPlan) -> None:
         advice = "Check the suggested roles, then fit." if plan.upload.settings.features is None else "Ready to fit."
         used = any(job.cohort is plan.cohort and job.state in ("running", "finished") for job in progress.jobs())
         blocks.write(blocks.tag("div", "" if used else blocks.answer(advice), blocks.bullets(lines), style="ctp-live"))
+        blocks.write(blocks.note(plan.cost))
     endings = (plan.settings.end, plan.settings.status)
     future = [name for name, decision in plan.suggested.items() if decision.tells_future and name not in endings]
     if left_out := [name for name in future if name not in plan.used]:

@@ -2,7 +2,6 @@
 
 import json
 from functools import partial
-from typing import Any
 
 import networkx as nx
 import streamlit as st
@@ -13,7 +12,7 @@ from ctp_engine.graphs import FORMATS, MAX_GRAPH_BYTES, Comparison, compare_grap
 from ctp_engine.plots import graph_chart
 from ctp_engine.text import counted
 
-from .. import blocks, escaping, live
+from .. import blocks, escaping, live, state
 from ..diagram import details
 from ..diagram.canvas import Picture
 from ..diagram.drawing import Diagram
@@ -23,6 +22,7 @@ from ..study import Study, choose_study
 
 VIEWS = ("Graph", "Neighbours", "Matrix")
 KINDS = ("shared", "missing", "extra", "reversed")
+ROOM = (680, 480)
 MAX_NODES_FOR_GRAPH = 30  # nodes, past which the page opens on the matrix
 MAX_LINKS_FOR_BACKGROUND = 16  # links, past which it opens on the features alone
 
@@ -31,21 +31,26 @@ def show() -> None:
     study = choose_study(Model)
     model, chosen_key = study.model, f"chosen-{study.key}"
     graph, features = model.graph, model.schema.outcomes
-    chosen = tuple(st.session_state.get(chosen_key, ()))
+    chosen = state.get(chosen_key, ())
     centre = chosen[-1] if chosen else max(features, key=graph.degree)
 
     def choose(picked: str) -> None:
         names = tuple(json.loads(picked))
-        st.session_state[chosen_key] = () if names == chosen else names
+        state.put(chosen_key, () if names == chosen else names)
 
     with st.sidebar:
-        kept: dict[str, Any] = {"persist_state": "session"}
         first = "Graph" if len(graph) <= MAX_NODES_FOR_GRAPH else "Matrix"
-        view = st.segmented_control("View", VIEWS, default=first, required=True, key=f"view-{study.key}", **kept)
+        view = state.choice(st.segmented_control, "View", f"view-{study.key}", first, options=VIEWS, required=True)
+        if view == "Neighbours":
+            names = {"options": list(graph), "format_func": partial(label, model)}
+            state.control(
+                st.selectbox, "Around", f"around-{study.key}", centre, lambda to: state.put(chosen_key, (to,)), **names
+            )
         few = len(graph.edges) <= MAX_LINKS_FOR_BACKGROUND
-        background = st.toggle("Traits, drugs and hidden cause", few, key=f"background-{study.key}", **kept)
-        near = st.toggle("Near misses", key="near", help="Links that only some of the models have.", **kept)
-        least = st.slider("With support of at least", 5, 100, 10, 5, "%d%%", key="votes", **kept) if near else 100
+        background = state.choice(st.toggle, "Traits, drugs and hidden cause", f"background-{study.key}", few)
+        near = state.choice(st.toggle, "Near misses", "near", False, help="Links that only some of the models have.")
+        percent = {"min_value": 5, "max_value": 100, "step": 5, "format": "%d%%"}
+        least = state.choice(st.slider, "With support of at least", "votes", 10, **percent) if near else 100
         comparison = _comparison(study)
 
     links = links_of(graph) + (near_misses(model, least / 100) if near else [])
@@ -60,7 +65,9 @@ def show() -> None:
         blocks.write(blocks.title("What causes what", _summary(graph, features, links, near, comparison)))
         with st.popover("Export"):
             save = partial(st.download_button, on_click="ignore", width="stretch")
-            save("Picture with legend (SVG)", picture.file, "graph.svg", "image/svg+xml")
+            whole = Diagram(model, set(graph), links_of(graph), ROOM)
+            save("The whole graph (SVG)", lambda: whole.picture().file(), "graph.svg", "image/svg+xml")
+            save("This view as it is shown (SVG)", picture.file, "graph-view.svg", "image/svg+xml")
             for name, form in FORMATS.items():
                 save(form.label, partial(export_graph, graph, name), f"graph{form.suffix}", form.mime)
     with st.container(key="ctp-split"):
@@ -74,7 +81,9 @@ def show() -> None:
             live.clickable(details.node_details(model, centre), "node", choose)
     below = _differences(study, comparison) if comparison else details.link_table(model, links)
     live.clickable(below, "links", choose, reveal="ctp-details")
-    if st.toggle("The figure for a paper", key="paper-figure", help="The whole graph, as in the model's report."):
+    if state.choice(
+        st.toggle, "The figure for a paper", "paper-figure", False, help="The whole graph, as in the model's report."
+    ):
         live.charts(
             [live.Panel("figure", Markup(), "The causal graph, with each link's support", graph_chart(graph))], "figure"
         )
@@ -88,7 +97,7 @@ def _picture(
         return matrix(study.model, nodes, links, chosen)
     touching = {link.ends for link in links if link.ends == chosen or (len(chosen) == 1 and chosen[0] in link.ends)}
     looks = {} if len(chosen) == 2 else {centre: "chosen"}
-    return Diagram(study.model, nodes, links, (680, 480), looks, touching or None, clickable=True).picture()
+    return Diagram(study.model, nodes, links, ROOM, looks, touching or None, clickable=True).picture()
 
 
 def _summary(
@@ -100,7 +109,12 @@ def _summary(
     sentences = [f"The model found {among} among {nodes}."]
     if comparison:
         counts = ", ".join(f"{len(getattr(comparison, kind))} {kind}" for kind in KINDS)
-        sentences.append(f"Against the other graph: {counts}.")
+        differing = {edge for kind in KINDS[1:] for edge in getattr(comparison, kind)}
+        unseen = len(differing - {link.ends for link in links})
+        sentences.append(
+            f"Against the other graph: {counts}."
+            + f" This view leaves out {counted(unseen, 'difference')}." * bool(unseen)
+        )
     if near:
         sentences.append(f"Near misses shown: {sum(link.kind == 'near' for link in links)}.")
     return " ".join(sentences if len(sentences) > 1 else [*sentences, "Click a box or a link to inspect it."])
@@ -109,20 +123,33 @@ def _summary(
 def _comparison(study: Study) -> Comparison | None:
     truth = demo_truth(study.demo) if study.demo else None
     options = ["Nothing", *(["The true graph"] if truth else []), "An uploaded graph"]
-    choice = st.radio("Compare with", options, key=f"compare-{study.key}", persist_state="session")
+    choice = state.choice(st.radio, "Compare with", f"compare-{study.key}", "Nothing", options=options)
     reference = truth.graph if truth and choice == "The true graph" else None
     labels = {name: column.label for name, column in study.model.schema.variables.items()}
     try:
         if choice == "An uploaded graph":
-            about = "CSV with the columns cause and effect, GraphML, DOT, or DAGitty's or Tetrad's text"
-            if upload := st.file_uploader(about, max_upload_size=MAX_GRAPH_BYTES >> 20):
-                st.session_state[f"reference-{study.key}"] = upload.getvalue()  # an uploader forgets on another page
-            if content := st.session_state.get(f"reference-{study.key}"):
-                reference = read_graph(content)
+            reference = _uploaded_graph(study)
         return None if reference is None else compare_graphs(study.model.graph, reference, labels)
     except InputError as error:
         st.error(escaping.markdown(error))
         return None
+
+
+def _uploaded_graph(study: Study) -> nx.DiGraph | None:
+    """The file is kept by its study, since an uploader forgets on another page."""
+    key = f"reference-{study.key}"
+    if (kept := state.get(key)) is None:
+
+        def keep() -> None:
+            if upload := st.session_state[f"file-{key}"]:
+                state.put(key, (upload.name, upload.getvalue()))
+
+        about = "CSV with the columns cause and effect, GraphML, DOT, or DAGitty's or Tetrad's text"
+        st.file_uploader(about, key=f"file-{key}", on_change=keep, max_upload_size=MAX_GRAPH_BYTES >> 20)
+        return None
+    name, content = kept
+    st.button(escaping.markdown(f"Remove {name}"), on_click=state.put, args=(key, None), icon=":material/close:")
+    return read_graph(content)
 
 
 def _differences(study: Study, comparison: Comparison) -> Markup:

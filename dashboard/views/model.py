@@ -41,6 +41,7 @@ def show() -> None:
             ]
         ),
     )
+    blocks.write(blocks.note(_meanings(schema, cohort["horizon"])), _weak_features(schema, validation["features"]))
     checking.charts(schema, validation, "model")
     if events := validation.get("events"):
         _risks(schema, events)
@@ -58,6 +59,27 @@ def show() -> None:
         blocks.bullets([*filter(None, credit), *card["notes"], *known] or ["The user's own table."]),
     )
     live.load_plotly()
+
+
+def _meanings(schema: Schema, horizon: float) -> str:
+    return (
+        f"Too few patients were followed for more than {wording.span(horizon, schema.time_unit)}, so a later time is "
+        "outside the data. The 90% range is where the model expects a patient's measurement to fall 9 times in 10."
+    )
+
+
+def _weak_features(schema: Schema, features: Mapping[str, Mapping[str, Any]]) -> Markup:
+    weak = [
+        schema.columns[name].label
+        for name, own in features.items()
+        if (
+            own["rmse"] >= own["last_value_rmse"]
+            if "rmse" in own
+            else (own.get("auc") or 1) <= (own.get("last_value_auc") or 0)
+        )
+    ]
+    words = ("It forecast no better than keeping the last value for ", strong(wording.listed(weak, 10)), ".")
+    return blocks.caution(*words) if weak else Markup()
 
 
 def _risks(schema: Schema, events: Mapping[str, Any]) -> None:

@@ -10,7 +10,7 @@ from ctp_engine.cohort import in_model_terms, read_typed, with_patient
 from ctp_engine.tables import days_in, to_csv
 from ctp_engine.text import counted
 
-from .. import blocks, navigation, wording
+from .. import blocks, navigation, state, wording
 from ..intake import STYLE, grid, reading
 from ..study import Study, add_study, choose_patient, choose_study, launched, select_patient
 
@@ -30,7 +30,7 @@ def show() -> None:
 def ways(study: Study[Model | EffectModel]) -> None:
     """The ways to bring patients to a model of either kind."""
     titles = ["Upload a table", "Type a patient", *(["Edit a patient"] if study.patients else [])]
-    uploading, typing, *editing = st.tabs(titles, key=f"patients-way-{study.model.kind}", on_change="rerun")
+    uploading, typing, *editing = state.tabs(titles, f"patients-way-{study.model.kind}")
     if uploading.open:
         with uploading:
             _upload(study)
@@ -93,7 +93,7 @@ def _expected(schema: Schema) -> None:
 
 def _type(study: Study[Model | EffectModel]) -> None:
     key = f"typed-{study.key}"
-    name = st.text_input("Patient id", "New patient", key=f"{key}-id", width=200, persist_state="session")
+    name = state.choice(st.text_input, "Patient id", f"{key}-id", "New patient", width=200)
     _visits(study, name.strip(), None, key)
 
 

@@ -7,12 +7,12 @@ import streamlit as st
 
 from ctp_engine import InputError
 
-from .. import blocks, escaping, live
+from .. import address, blocks, escaping, live, state, wording
 from ..scenario import answer_text, controls, crossing, link, paths, report, searches
 from ..scenario.opening import source
 from ..scenario.panels import LAYERS, Charts
 from ..scenario.question import MAX_PINS, PIN_NAMES
-from ..scenario.session import Session, follow_link, open_session
+from ..scenario.session import Session, open_session
 from ..scenario.what_if import WhatIf
 
 FIRST_CHARTS = 9
@@ -25,12 +25,11 @@ SEARCHES = {
 
 
 def show() -> None:
-    with st.container(key="ctp-link"):
-        follow_link()
-    if (session := open_session("what-if")) is None:
-        st.query_params.clear()
+    if (session := open_session()) is None:
         return
     session.choose_patient()
+    if st.session_state.pop("to-pin", False):  # only now, when a value that was typed just before has arrived too
+        session.change(pins=tuple(dict.fromkeys([*session.question.pins, session.question.treatments]))[:MAX_PINS])
     with st.sidebar:
         slider = controls.treatment_controls(session)
         controls.outcome_controls(session)
@@ -42,13 +41,13 @@ def show() -> None:
     except InputError as error:  # the slider must still be drawn: it may be the remedy
         st.error(escaping.markdown(error))
     controls.value_slider(session, slider, stops)
-    session.write_link()
+    address.offer(link.written(session.study, session.question))
     live.load_plotly()
 
 
 def _answer(session: Session) -> list[live.SliderStop]:
     """Draw the answer, and give what it would be at each stop of the slider."""
-    what_if = WhatIf(session.case, session.question)
+    what_if = WhatIf(session.case, session.case.possible(session.question))
     _title(session, what_if)
     answers, longest = answer_text.summaries(what_if, range(len(what_if.stops)))
     shown, room = (
@@ -57,7 +56,13 @@ def _answer(session: Session) -> list[live.SliderStop]:
     )
     blocks.write(blocks.cautions(session.study.model.cautions), blocks.tag("div", shown, room, style="ctp-steady"))
 
-    first, *others = st.tabs(["Over time", *SEARCHES], key="view", on_change="rerun")
+    if what_if.question.treatments != session.question.treatments:
+        since = wording.span(what_if.case.now - what_if.case.entry, what_if.case.schema.time_unit)
+        blocks.write(blocks.caution(f"This patient was first seen {since} ago, so no treatment can start before that."))
+    if what_if.pinned:
+        live.clickable(answer_text.comparison(what_if), "pins", partial(_use_pin, session))
+
+    first, *others = state.tabs(["Over time", *SEARCHES], "view")
     patches = partial(searches.response_patches, what_if)
     if first.open:
         charts = Charts(what_if)
@@ -75,6 +80,15 @@ def _answer(session: Session) -> list[live.SliderStop]:
     ]
 
 
+def _use_pin(session: Session, choice: str) -> None:
+    (verb, position), pins = choice.split(), session.question.pins
+    if chosen := pins[int(position) : int(position) + 1]:
+        if verb == "edit":
+            session.change(treatments=chosen[0], editing=0)
+        else:
+            session.change(pins=tuple(pin for pin in pins if pin != chosen[0]))
+
+
 def _title(session: Session, what_if: WhatIf) -> None:
     question, case = session.question, what_if.case
     simulated = blocks.tag("span", "simulated", style="ctp-tag") if source(case.study).get("simulated") else ""
@@ -85,13 +99,18 @@ def _title(session: Session, what_if: WhatIf) -> None:
             f"Pinned as {PIN_NAMES[question.pins.index(question.treatments)]}" if pinned else "Pin to compare",
             key="pin",
             icon=":material/push_pin:",
-            disabled=pinned or len(question.pins) == MAX_PINS,
-            on_click=lambda: session.change(pins=tuple(dict.fromkeys([*question.pins, question.treatments]))),
+            disabled=len(question.pins) == MAX_PINS,
+            on_click=lambda: st.session_state.update({"to-pin": True}),
         )
         with st.popover("Export"):
             save = partial(st.download_button, on_click="ignore", width="stretch")
             save("Printable report", partial(report.report, what_if), "what-if-report.html", "text/html")
-            save("Numbers as CSV", partial(report.numbers, what_if), "what-if.csv", "text/csv")
+            save(
+                "Numbers as CSV",
+                partial(report.numbers, what_if, searches.typed_target(what_if)),
+                "what-if.csv",
+                "text/csv",
+            )
             if fields := link.written(case.study, question):
                 st.caption("A link to this scenario")
                 st.code(f"{st.context.url or ''}?{urlencode(fields)}", language=None, width=300)
@@ -118,23 +137,14 @@ def _courses(session: Session, charts: Charts) -> list[str]:
     live.charts([charts.panel(name) for name in names], "courses")
     _more(charts.order, "affected")
 
-    def pick(choice: str) -> None:
-        verb, position = choice.split()[0], int(choice.split()[1])
-        if verb == "edit":
-            session.change(treatments=question.pins[position], editing=0)
-        else:
-            session.change(pins=question.pins[:position] + question.pins[position + 1 :])
-
     below = [answer_text.hidden_visits_note(what_if), answer_text.meaning(what_if), answer_text.further_notes(what_if)]
-    if question.pins:
-        below += [blocks.heading("Pinned scenarios"), answer_text.comparison(what_if)]
     below.append(paths.explanation(what_if))
     if len(what_if.affected) > answer_text.FIRST_ROWS:
         everything = answer_text.effects_table(what_if, what_if.chosen, what_if.affected)
         below += [blocks.heading("Every affected feature"), everything]
     if charts.unmoved:
         below += [blocks.heading("The other features"), answer_text.unlinked(what_if)]
-    live.clickable(blocks.join(*below), "below", pick)
+    live.clickable(blocks.join(*below), "below")
     if charts.unmoved:
         live.charts([charts.panel(name) for name in _first(charts.unmoved, "other")], "others")
         _more(charts.unmoved, "other")
@@ -142,9 +152,9 @@ def _courses(session: Session, charts: Charts) -> list[str]:
 
 
 def _first(names: list[str], group: str) -> list[str]:
-    return names if st.session_state.get(f"all-{group}") else names[:FIRST_CHARTS]
+    return names if state.get(f"all-{group}") else names[:FIRST_CHARTS]
 
 
 def _more(names: list[str], group: str) -> None:
     if len(names) > FIRST_CHARTS:
-        st.toggle(f"Chart all {len(names)} {group} features", key=f"all-{group}", persist_state="session")
+        state.choice(st.toggle, f"Chart all {len(names)} {group} features", f"all-{group}", False)

@@ -223,3 +223,18 @@ def test_validations_and_reports_name_what_is_wrong_in_a_table(run, tmp_path):
     assert "likely a unit error" in (tmp_path / "report.html").read_text()
     found = table(run("validate other.csv --features bili,albumin --folds 6 --members 2 --effort 0.02 --csv").out)
     assert set(found["outcome"]) == {"all", "bili", "albumin"}
+
+
+def test_a_fit_logs_its_progress_and_is_kept_if_its_place_is_taken_meanwhile(run, tmp_path, monkeypatch):
+    def fit(*arguments, real=ctp.fit, **options):
+        (tmp_path / "model").write_text("someone else's")
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(ctp, "fit", fit)
+    run("simulate mixed --labs 2 --patients 30 --visits 4 --out visits.csv")
+    said = run("fit visits.csv --members 2 --effort 0.02 -o model", 2).err
+    assert "a fit takes roughly a minute and 1 GB" in said
+    assert "Calibrating the ranges: 100%" in said
+    (spare,) = tmp_path.glob("model-*")
+    assert f"it was saved as '{spare}'" in said
+    assert ctp.load(spare).members == 2

@@ -57,7 +57,7 @@ def test_an_export_goes_from_upload_to_a_what_if_chart(visit, export, server_log
     page.get_by_role("button", name="Cancel the fit").wait_for()
     page.reload()
     page.get_by_text("is ready.").wait_for(timeout=FIT)
-    assert "is ready." in tab.open("fit").text
+    assert "Your saved models (1)" in tab.open("fit").text
 
     zipfile.ZipFile(io.BytesIO(tab.download("Download the model"))).extractall(tmp_path)
     model, cohort = ctp.load(tmp_path / "ctp-model"), ctp.read_cohort(export, settings=settings)
@@ -66,7 +66,8 @@ def test_an_export_goes_from_upload_to_a_what_if_chart(visit, export, server_log
     assert cohort.knowledge == {"required": [[BOLD, LINK]]}
     assert not re.search("p0\\d\\d|secret", (tmp_path / "ctp-model" / "model.json").read_text())
 
-    tab.click("Explore what-ifs")
+    tab.click("Explore what-ifs").page.reload()
+    tab.settle()
     expect(main.locator(".ctp-panel .scatterlayer .trace").first).to_be_attached()
     assert "Patient Zoë-p" in tab.text
     assert BOLD in tab.text
