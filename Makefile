@@ -1,14 +1,21 @@
 # `make run` opens the dashboard and `make test` runs the tests. Each sets up .venv first.
+# `make cpu` is `make run` with PyTorch's small build, which cannot use a GPU.
 # ARGS goes to the command: `make run ARGS="--port 9000"`, `make models ARGS="pbc hao"`.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+PIP := $(BIN)/python -m pip install --disable-pip-version-check
+CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 
-.PHONY: run test lint models wheel setup
+.PHONY: run cpu test lint models wheel setup
 
 run: $(READY)
 	$(BIN)/ctp app $(ARGS)
+
+cpu: | $(BIN)/python
+	$(PIP) --no-deps --index-url $(CPU_INDEX) $$(grep '^torch==' requirements.txt)
+	$(MAKE) run
 
 test: $(READY)
 	$(BIN)/python -m pytest $(ARGS)
@@ -27,8 +34,12 @@ wheel: $(READY)
 
 setup: $(READY)
 
-$(READY): requirements.txt pyproject.toml
+$(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("CTP needs Python 3.11 or later. Try: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --disable-pip-version-check --requirement requirements.txt --editable .
+
+$(READY): requirements.txt pyproject.toml | $(BIN)/python
+	@[ "$$(uname)" != Linux ] || [ -e $(BIN)/torchrun ] || \
+		echo "On Linux, PyTorch brings several GB of GPU packages. Without a GPU, press Ctrl+C and run: make cpu"
+	$(PIP) --requirement requirements.txt --editable .
 	touch $@
