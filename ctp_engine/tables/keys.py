@@ -7,7 +7,7 @@ from ctp_engine.errors import InputError
 from ctp_engine.tables import names
 from ctp_engine.tables.settings import TableSettings
 from ctp_engine.tables.table import Table, factorise
-from ctp_engine.tables.words import tokens
+from ctp_engine.tables.words import is_study_day, tokens
 from ctp_engine.text import match_name, quoted
 
 _SAMPLE = 20_000
@@ -33,12 +33,14 @@ def _key(table: Table, given: str | None, key: str, usual: str, candidates: list
 
 def _clocks(table: Table, id: str) -> list[str]:
     """Of the columns whose names fit a time: those that move within a patient, and of them those that do not just
-    number the visits."""
+    number the visits or repeat their date."""
     clocks = [name for name in table.columns if names.is_time_name(name) and name != id]
     if len(clocks) > 1:
         patient = factorise(table.columns[id])[0] + 1
         sizes = {name: _pairs(patient, factorise(table.columns[name])[0]) for name in clocks}
         clocks = [name for name in clocks if sizes[name] > patient.max()] or clocks
+    if any(map(names.is_date_name, clocks)):
+        clocks = [name for name in clocks if not is_study_day(name)]
     return [name for name in clocks if not names.is_counter_name(name)] or clocks
 
 

@@ -89,7 +89,10 @@ def _ods(data: bytes, archive: zipfile.ZipFile) -> dict[str, Sheet]:
     book = CalamineWorkbook.from_filelike(io.BytesIO(data))
 
     def rows(title: str) -> Iterator[Sequence[Any]]:
-        return ([_shown(cell, "") for cell in row] for row in book.get_sheet_by_name(title).to_python(False))
+        return (
+            [_shown(cell, "") for cell in row]
+            for row in book.get_sheet_by_name(title, load_merged_cells=False).to_python(False)
+        )
 
     def notes() -> list[str]:
         note = "A percentage in an ods file is read as its fraction, 50% as 0.5. Save it as xlsx to read it as shown."

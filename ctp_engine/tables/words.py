@@ -63,9 +63,14 @@ def level_key(value: object) -> str:
 
 def unit_in(name: str) -> str | None:
     """The unit of time that a name holds: `days` for `day` or `time_days`; None for `visit` or `age`."""
-    if re.fullmatch(r"(lb|vs|eg|qs|ex|pc|sv|ft|rs|a|visit)dy", name.lower()):  # CDISC's study day
+    if is_study_day(name):
         return "days"
     return next((unit for word in tokens(name) if (unit := word.removesuffix("s") + "s") in _DAYS), None)
+
+
+def is_study_day(name: str) -> bool:
+    """CDISC's name for a date that is counted from the study's first day."""
+    return bool(re.fullmatch(r"(lb|vs|eg|qs|ex|pc|sv|ft|rs|a|visit)dy", name.lower()))
 
 
 def days_in(name: str) -> float | None:
