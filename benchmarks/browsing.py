@@ -17,10 +17,12 @@ from playwright.sync_api import Browser, FilePayload, Page, expect, sync_playwri
 Server = Callable[[int], Sequence[str]]  # the command that serves on a port
 
 CTP = (sys.executable, "-u", "-m", "ctp_engine")
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")  # the lightest first
+CHROMIUM = next(filter(None, map(shutil.which, PROGRAMS)), None)
 QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
+    "--disable-gpu",
     "--disable-sync",
     "--disable-quic",
     "--no-first-run",

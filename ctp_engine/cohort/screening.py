@@ -95,12 +95,17 @@ def unusable(cohort: Cohort, name: str, role: Role) -> str | None:
         return "it is empty"
     if known.min() == known.max():
         return "it is constant"
-    if patients_with(~np.isnan(_numbers(cohort, name)[0]), cohort.patient_index) < FEWEST_PATIENTS:
-        return f"fewer than {FEWEST_PATIENTS} patients have it"
     # A model keeps its levels, so words that are nearly one per patient, such as names, must never become levels.
     most = min(MAX_LEVELS, max(4, len(cohort.patients) // 3))
     if worded and "levels" not in cohort.declared.get(name, {}) and len(np.unique(known)) > most:
         return f"it holds dates or free text (more than {most} different words)"
+    return _too_rare(cohort, name) if len(cohort.patients) >= FEWEST_PATIENTS else None  # else no fit will take it
+
+
+def _too_rare(cohort: Cohort, name: str) -> str | None:
+    numbers, worded = _numbers(cohort, name)
+    if patients_with(~np.isnan(numbers), cohort.patient_index) < FEWEST_PATIENTS:
+        return f"fewer than {FEWEST_PATIENTS} patients have it"
     declared, values = cohort.declared.get(name, {}), cohort.values(name)
     has_own_levels = "levels" not in declared and (worded or declared.get("kind") == "category")
     if values is not None and has_own_levels and len(storable_levels(*factors(values), cohort.patient_index)) < 2:

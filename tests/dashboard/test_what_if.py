@@ -82,7 +82,7 @@ def test_treatments_combine_and_a_link_or_another_page_keeps_them(visit):
     tab = visit().click("Pin to compare").click("Later").click("Stop after a while")
     assert_shows_the_engines_answer(tab.click("Add a treatment").click("Shift").click("Earlier"))
     assert len(asked(tab)[3]) == 2
-    assert "Pinned scenarios" in tab.text
+    assert "Pinned: Full-time care" in tab.text
     rows = tab.rows(".ctp-live")
     assert visit(f"?{urlsplit(tab.page.url).query}").rows(".ctp-live") == rows
     assert tab.go("Graph").go("What if").rows(".ctp-live") == rows

@@ -16,7 +16,7 @@ def fitted():
     frame = pd.DataFrame(
         {"id": np.repeat(range(20), 2), "t": [0, 1] * 20, "a": np.arange(40.0), "b": np.arange(40.0) ** 2}
     )
-    cohort = ctp.read_cohort(frame, id="id", time="t")
+    cohort = ctp.read_cohort(frame, id="id", time="t", features=["a", "b"])
     space = StateSpace.fit(cohort, Schema.infer(cohort))
     a_causes_b = np.array([[0, 0, 1], [1, 0, 1], [0, 0, 0]], dtype=bool)
     return lambda points: Support.fit(space, a_causes_b, points, torch.Generator().manual_seed(0))
