@@ -1,7 +1,8 @@
 """Run the examples of README.md and docs/: each ```python block, and each `ctp` line of a ```sh block.
 
-A page runs from top to bottom in a new folder that holds the PBC table as `visits.csv`. Fits get a tiny effort, and
-`ctp app` is only parsed. Above a block, `<!-- file NAME -->` saves it as a file, and `<!-- not run -->` only parses it.
+A page runs from top to bottom in a new folder that holds the PBC table as `visits.csv`. Fits get a tiny effort and
+few members, and `ctp app` is only parsed.
+Above a block, `<!-- file NAME -->` saves it as a file, and `<!-- not run -->` only parses it.
 """
 
 import re
@@ -11,6 +12,7 @@ import tempfile
 import traceback
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from functools import wraps
+from inspect import signature
 from pathlib import Path
 
 import ctp_engine as ctp
@@ -22,7 +24,13 @@ BLOCK = re.compile(r"^(?:<!-- (?P<mark>[^\n]*) -->\n+)?```(?P<language>\w*)\n(?P
 
 
 def brief(fit):
-    return wraps(fit)(lambda *arguments, **options: fit(*arguments, **options | {"effort": 0.02}))
+    @wraps(fit)
+    def run(*arguments, **options):
+        call = signature(fit).bind(*arguments, **options)
+        by_name = {name: value for name, value in call.arguments.items() if name != "options"}
+        return fit(**by_name | call.kwargs | {"effort": 0.02, "members": 3})
+
+    return run
 
 
 def run_block(block, namespace):

@@ -25,6 +25,7 @@ QUIET = [
     "--disable-gpu",
     "--disable-sync",
     "--disable-quic",
+    "--font-render-hinting=none",
     "--no-first-run",
 ]
 # True once the page has been idle, with every chart drawn, for a moment.

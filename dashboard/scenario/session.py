@@ -73,7 +73,7 @@ def open_session() -> Session | None:
     if study.patients is not None:
         return Session(study)
     blocks.write(blocks.title(study.title, "A model holds no patients. Add some to ask it a question."))
-    st.page_link(navigation.page("patients"), label="Add patients")
+    st.page_link(navigation.page("patients"), label="Add patients", icon=":material/arrow_forward:")
     return None
 
 

@@ -138,8 +138,8 @@ def test_visitors_at_once_each_get_their_own_answer(browser, server):
     assert crowd(browser, server, visitors=3)[0] == 3
 
 
-def test_an_own_model_opens_on_its_patients_who_stay_out_of_the_address(visit, planted_model, newcomers, tmp_path):
-    planted_model.save(tmp_path / "mine")
+def test_an_own_model_opens_on_its_patients_who_stay_out_of_the_address(visit, planted, newcomers, tmp_path):
+    ctp.fit(planted(40, 0, visits=4), members=2, effort=0.02).save(tmp_path / "mine")
     newcomers.to_frame().to_csv(tmp_path / "visits.csv", index=False)
     with serving(app("--model", str(tmp_path / "mine"), "--patients", str(tmp_path / "visits.csv"))) as url:
         tab = visit(url=url)
