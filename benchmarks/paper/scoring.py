@@ -23,7 +23,7 @@ from models.build import pbc_visits
 
 Figures = dict[str, float]
 
-TEST_PATIENTS = 128
+TEST_PATIENTS, QUICK_TEST_PATIENTS = 128, 8
 SKILL_PATIENTS = 32
 KNOWN_VISITS = 8
 EDGE_THRESHOLD = 0.03
@@ -69,7 +69,8 @@ def score(run: Run, effort: float, device: str, keep: Path) -> dict[str, Figures
         figures = _real(fitted(training), training, test)
     else:
         cohort = simulate(run.dataset, run.patients, 2 * run.seed, configuration=run.configuration)
-        unseen = simulate(run.dataset, TEST_PATIENTS, 2 * run.seed + 1, configuration=run.configuration)
+        count = TEST_PATIENTS if effort >= 1 else QUICK_TEST_PATIENTS
+        unseen = simulate(run.dataset, count, 2 * run.seed + 1, configuration=run.configuration)
         figures = Trial(fitted(cohort.cohort()), cohort, unseen).figures(*TREATMENTS[run.dataset])
     figures["model"]["seconds"] = time.process_time() - began
     return figures

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from jaxtyping import Float, Int
+from torch import Tensor
 
 from ctp_engine.dynamics.neural_ode import NeuralODE
 from ctp_engine.learning.dataset import Dataset
@@ -45,11 +46,22 @@ def likelihood_scores(
         leaves = [each.requires_grad_() for each in (copies.mask, *(copies.weights[name] for name in names))]
         batch = next(dataset.loader.batches(chunk[None, :, None]))
         nll = torch.stack([step.nll for step in copies.filter(batch)])
-        for repeat in range(1 + repeats):
-            signs = (
-                torch.empty_like(nll).bernoulli_(0.5, generator=generator) * 2 - 1 if repeat else torch.ones_like(nll)
-            )
-            gradients = torch.autograd.grad(nll, leaves, signs, retain_graph=repeat < repeats, materialize_grads=True)
-            flat = torch.cat([each.flatten(1) for each in gradients], dim=1).nan_to_num(0, 0, 0)
-            (randomised if repeat else by_patient).append(flat.cpu().numpy())
+        signs = [torch.empty_like(nll).bernoulli_(0.5, generator=generator) * 2 - 1 for _ in range(repeats)]
+        # On a small cohort, one backward pass serves many sets of signs.
+        passes = torch.stack([torch.ones_like(nll), *signs]).split(max(_CHUNK_ELEMENTS // elements, 1))
+        plain, *others = np.concatenate([_gradients(nll, leaves, each) for each in passes])
+        by_patient.append(plain)
+        randomised += others
     return Scores(np.concatenate(by_patient), np.concatenate(randomised) / np.float32(repeats**0.5))
+
+
+def _gradients(
+    nll: Float[Tensor, "knot window 1 outcome"],
+    leaves: list[Tensor],
+    signs: Float[Tensor, "sign knot window 1 outcome"],
+) -> Float[np.ndarray, "sign window parameter"]:
+    def backward(of_terms: Tensor) -> Tensor:
+        gradients = torch.autograd.grad(nll, leaves, of_terms, retain_graph=True, materialize_grads=True)
+        return torch.cat([each.flatten(1) for each in gradients], dim=1).nan_to_num(0, 0, 0)
+
+    return (torch.vmap(backward)(signs) if len(signs) > 1 else backward(signs[0])[None]).cpu().numpy()

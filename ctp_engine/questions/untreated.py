@@ -1,5 +1,6 @@
 """Each member's course under usual care: a posterior draw up to the last visit, and the ODE's solution after it."""
 
+import math
 from dataclasses import dataclass, fields
 from functools import partial
 
@@ -18,6 +19,7 @@ from ctp_engine.ensemble.ensemble import Ensemble
 from ctp_engine.questions.exogenous import ExogenousInputs, Exposures, effective_doses, exposure_rate
 
 _MAX_COVARIANCE_ELEMENTS = 12_000_000
+_CACHED_ELEMENTS = 1_000_000  # of one knot's covariances, up to which a CPU's cache holds them
 
 
 @dataclass(frozen=True)
@@ -82,13 +84,14 @@ def untreated_course(
 
 def _posterior(ensemble: Ensemble, histories: Histories, with_past: bool) -> PosteriorDraws:
     """Each member reads the histories itself. The smoother keeps every knot's covariance, so on a long history of a
-    wide table the members take turns."""
+    wide table, or for many patients, the members take turns."""
     members, loader = ensemble.state_estimators, BatchLoader(histories, ensemble.device, torch.float64)
     knots = int(histories.length.max()) if with_past else 1
-    elements = members.n_models * len(histories) * knots * ensemble.space.state_index.n_augmented**2
-    groups = np.array_split(
-        np.arange(members.n_models), min(-(-elements // _MAX_COVARIANCE_ELEMENTS), members.n_models)
+    elements = members.n_models * len(histories) * ensemble.space.state_index.n_augmented**2
+    turns = max(
+        knots * elements / _MAX_COVARIANCE_ELEMENTS, (ensemble.device.type == "cpu") * elements / _CACHED_ELEMENTS
     )
+    groups = np.array_split(np.arange(members.n_models), min(math.ceil(turns), members.n_models))
     parts = [
         posterior_draws(
             members if len(groups) == 1 else members.select(group),
