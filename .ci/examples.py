@@ -1,8 +1,8 @@
 """Run the examples of README.md and docs/: each ```python block, and each `ctp` line of a ```sh block.
 
-A page runs from top to bottom in a new folder that holds the PBC table as `visits.csv`. Fits get a tiny effort and
-few members, and `ctp app` is only parsed.
-Above a block, `<!-- file NAME -->` saves it as a file, and `<!-- not run -->` only parses it.
+A page runs from top to bottom in a new folder that holds part of the PBC table as `visits.csv`. Fits get a tiny effort
+and few members, and `ctp app` is only parsed. Above a block, `<!-- file NAME -->` saves it as a file, and
+`<!-- not run -->` only parses it.
 """
 
 import re
@@ -20,6 +20,7 @@ from ctp_engine.commands.main import build_parser, main
 from models.build import pbc_visits
 
 ROOT = Path(__file__).resolve().parent.parent
+ROWS = 800  # about a third of the patients
 BLOCK = re.compile(r"^(?:<!-- (?P<mark>[^\n]*) -->\n+)?```(?P<language>\w*)\n(?P<code>.*?)^```", re.M | re.S)
 
 
@@ -58,7 +59,7 @@ def run_page(page):
     """Give whether every example worked."""
     namespace, count = {}, 0
     with tempfile.TemporaryDirectory() as folder, chdir(folder), tempfile.TemporaryFile("w+") as output:
-        pbc_visits()[0].rename(columns={"time": "years"}).to_csv("visits.csv", index=False)
+        pbc_visits()[0].head(ROWS).rename(columns={"time": "years"}).to_csv("visits.csv", index=False)
         for block in BLOCK.finditer(page.read_text(encoding="utf-8")):
             try:
                 with redirect_stdout(output), redirect_stderr(output):

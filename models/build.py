@@ -52,14 +52,16 @@ def bundle(name: str, model: Any, demo: pd.DataFrame, read: dict[str, Any], **mo
     (folder / DEMO_RECIPE).write_text(json.dumps({"read": read, **more}, indent=1) + "\n")
 
 
-def pbc_visits() -> tuple[pd.DataFrame, dict[str, Any]]:
-    """The PBC table in years, with the end of each follow-up, and the arguments that read it."""
+def pbc_visits(events: bool = True) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The PBC table in years, and the arguments that read it. With `events`, it has the end of each follow-up."""
     table = pd.read_csv(PBC_TABLE, dtype={"id": str})
     visits = pd.DataFrame({"patient": table["id"], "time": (table["day"] / 365.25).round(3)})
     settings: dict[str, Any] = {"static": ["age", "sex"], "treatments": ["trt"], "time_unit": "years"}
+    visits = visits.join(table[list(PBC_COLUMNS)].round({"age": 1}))
+    if not events:
+        return visits, {"settings": settings | {"columns": PBC_COLUMNS}}
     settings |= {"end": "end", "status": "status", "events": {"transplant": 1, "death": 2}}
     settings["columns"] = PBC_COLUMNS | {"transplant": {"label": "Liver transplant"}, "death": {"label": "Death"}}
-    visits = visits.join(table[list(PBC_COLUMNS)].round({"age": 1}))
     return visits.assign(end=(table["futime"] / 365.25).round(3), status=table["status"]), {"settings": settings}
 
 

@@ -15,14 +15,14 @@ from pathlib import Path
 import torch
 
 from benchmarks.pages import ROOT, hardware, markdown, publish
-from benchmarks.paper.runs import DATASETS, METHODS, OURS, Run, planned
+from benchmarks.paper.runs import DATASETS, METHODS, Run, planned
 from benchmarks.paper.scoring import perform
 from benchmarks.paper.tables import TABLES, render
 from ctp_engine.device import choose_device
 from ctp_engine.errors import InputError
 
 QUICK_EFFORT = 0.04
-QUICK = [Run("hao", method, 0) for method in METHODS] + [Run("pbc", OURS, 0), Run("mm25", "NGM", 0, patients=128)]
+QUICK = [Run("hao", method, 0) for method in METHODS] + [Run("pbc", "NGM", 0), Run("mm25", "NGM", 0, patients=128)]
 
 
 def complete(runs: list[Run], folder: Path, effort: float, device: str, jobs: int, minutes: float) -> None:

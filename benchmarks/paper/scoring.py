@@ -62,7 +62,7 @@ def score(run: Run, effort: float, device: str, keep: Path) -> dict[str, Figures
 
     began = time.process_time()
     if run.dataset == "pbc":
-        visits, read = pbc_visits()
+        visits, read = pbc_visits(events=False)  # which the paper's methods cannot model
         patient_index, ids = pd.factorize(visits["patient"])
         is_test = np.random.default_rng(run.seed).permutation(len(ids))[patient_index] % 3 == 0
         training, test = (ctp.read_cohort(visits[rows], **read) for rows in (~is_test, is_test))
