@@ -89,8 +89,8 @@ def likely_ending(cohort: Cohort, decisions: Mapping[str, RoleDecision]) -> dict
 def unusable(cohort: Cohort, name: str, role: Role) -> str | None:
     """Why nothing can be learned from a column in this role, if that is so."""
     numbers, worded = _numbers(cohort, name)
-    numbers = cohort.first(numbers) if role == "static" else numbers
-    known = numbers[~np.isnan(numbers)]
+    used = cohort.first(numbers) if role == "static" else numbers
+    known = used[~np.isnan(used)]
     if not len(known):
         return "it is empty"
     if known.min() == known.max():
@@ -99,11 +99,8 @@ def unusable(cohort: Cohort, name: str, role: Role) -> str | None:
     most = min(MAX_LEVELS, max(4, len(cohort.patients) // 3))
     if worded and "levels" not in cohort.declared.get(name, {}) and len(np.unique(known)) > most:
         return f"it holds dates or free text (more than {most} different words)"
-    return _too_rare(cohort, name) if len(cohort.patients) >= FEWEST_PATIENTS else None  # else no fit will take it
-
-
-def _too_rare(cohort: Cohort, name: str) -> str | None:
-    numbers, worded = _numbers(cohort, name)
+    if len(cohort.patients) < FEWEST_PATIENTS:  # no fit takes so few, and its refusal says more than "too rare"
+        return None
     if patients_with(~np.isnan(numbers), cohort.patient_index) < FEWEST_PATIENTS:
         return f"fewer than {FEWEST_PATIENTS} patients have it"
     declared, values = cohort.declared.get(name, {}), cohort.values(name)

@@ -104,14 +104,8 @@ def _choose_visit(study: Study[EffectModel], visits: Cohort) -> int:
         return 0
     widget = f"visit-{study.key}-{hash((visits.patients, last))}"
     earlier = "Go back to an earlier visit to see the estimate from what was known then, beside what followed."
-    return (
-        int(
-            state.choice(
-                st.sidebar.slider, "Decide at visit", widget, last + 1, min_value=1, max_value=last + 1, help=earlier
-            )
-        )
-        - 1
-    )
+    looks = {"min_value": 1, "max_value": last + 1, "help": earlier}
+    return int(state.choice(st.sidebar.slider, "Decide at visit", widget, last + 1, **looks)) - 1
 
 
 def _printed(decision: Decision) -> tuple[str, str, str, str]:

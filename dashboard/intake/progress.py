@@ -27,9 +27,11 @@ def show_fits() -> None:
         if job.study and not job.offered:
             add_study(job.study)
             job.offered = True
-    if not jobs() or (jobs()[-1].study and jobs()[-1].study.key not in own_studies()):  # type: ignore[union-attr]
+    if not jobs():
         return
     latest = jobs()[-1]
+    if latest.study and latest.study.key not in own_studies():  # it was deleted
+        return
     with st.container(border=True):
         if latest.state == "running":
             show_running(latest)

@@ -65,8 +65,7 @@ def show() -> None:
         blocks.write(blocks.title("What causes what", _summary(graph, features, links, near, comparison)))
         with st.popover("Export"):
             save = partial(st.download_button, on_click="ignore", width="stretch")
-            whole = Diagram(model, set(graph), links_of(graph), ROOM)
-            save("The whole graph (SVG)", lambda: whole.picture().file(), "graph.svg", "image/svg+xml")
+            save("The whole graph (SVG)", partial(_whole_picture, study), "graph.svg", "image/svg+xml")
             save("This view as it is shown (SVG)", picture.file, "graph-view.svg", "image/svg+xml")
             for name, form in FORMATS.items():
                 save(form.label, partial(export_graph, graph, name), f"graph{form.suffix}", form.mime)
@@ -98,6 +97,11 @@ def _picture(
     touching = {link.ends for link in links if link.ends == chosen or (len(chosen) == 1 and chosen[0] in link.ends)}
     looks = {} if len(chosen) == 2 else {centre: "chosen"}
     return Diagram(study.model, nodes, links, ROOM, looks, touching or None, clickable=True).picture()
+
+
+def _whole_picture(study: Study) -> str:
+    graph = study.model.graph
+    return Diagram(study.model, set(graph), links_of(graph), ROOM).picture().file()
 
 
 def _summary(
