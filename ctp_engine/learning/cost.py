@@ -14,7 +14,7 @@ _GIGABYTE = 1e9
 
 @dataclass(frozen=True)
 class FitCost:
-    """On one CPU core. Either figure can be off by a factor of two."""
+    """On one CPU core, and rough: the time can be off by a factor of two or more."""
 
     seconds: float
     gigabytes: float
