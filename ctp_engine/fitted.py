@@ -12,7 +12,7 @@ from torch import Tensor
 from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.cohort.review import name_patients
 from ctp_engine.cohort.schema import Schema
-from ctp_engine.device import choose_device
+from ctp_engine.device import Device, run_on
 from ctp_engine.errors import InputError
 from ctp_engine.store.archive import zipped
 from ctp_engine.store.bundled import ModelSource, stored_model
@@ -66,9 +66,9 @@ class FittedModel(ABC):
         return zipped(model_files(self.kind, *self._contents()))
 
     @classmethod
-    def load(cls, name_or_path: ModelSource, device: str | torch.device = "auto") -> Self:
+    def load(cls, name_or_path: ModelSource, device: Device = "auto") -> Self:
         """Like `ctp.load`, but a model of the other kind is refused."""
-        chosen, folder = choose_device(device), stored_model(name_or_path)
+        folder = stored_model(name_or_path)
         manifest, tensors = read_model(folder)
         if manifest.kind != cls.kind:
             made_by, command, name = _COMMANDS[manifest.kind]
@@ -77,11 +77,17 @@ class FittedModel(ABC):
                 f"`{made_by}` makes. Use it with `{command}`, or in Python as ctp.{name}."
             )
         try:
-            return cls._restore(
-                manifest.description, {name: each.to(chosen) for name, each in tensors.items()}, manifest.version
-            )
+            model = cls._restore(manifest.description, tensors, manifest.version)
         except (LookupError, TypeError, ValueError, RuntimeError) as error:
             raise damaged(folder, "its contents do not form a model that this version of CTP knows") from error
+        return model.placed(device)
+
+    def placed(self, device: Device) -> Self:
+        """On this device. With "auto" that is the CPU, and a large question goes to a GPU."""
+        return run_on(device, lambda chosen: self._to(chosen, device == "auto"))
+
+    @abstractmethod
+    def _to(self, device: torch.device, is_auto: bool) -> Self: ...
 
     @abstractmethod
     def _contents(self) -> tuple[dict[str, Any], Mapping[str, Tensor]]:
@@ -90,4 +96,4 @@ class FittedModel(ABC):
     @classmethod
     @abstractmethod
     def _restore(cls, description: Mapping[str, Any], tensors: Mapping[str, Tensor], version: int) -> Self:
-        """The inverse of `_contents`, on the tensors' device, for a folder of this format `version`."""
+        """The inverse of `_contents`, for a folder of this format `version`."""

@@ -1,7 +1,6 @@
 """Opening a model of either kind."""
 
-import torch
-
+from ctp_engine.device import Device
 from ctp_engine.dsw.card import EffectCard
 from ctp_engine.dsw.model import EffectModel
 from ctp_engine.evaluation.card import Card
@@ -10,7 +9,7 @@ from ctp_engine.store.bundled import ModelSource, stored_model
 from ctp_engine.store.folder import read_manifest
 
 
-def load(name_or_path: ModelSource, device: str | torch.device = "auto") -> Model | EffectModel:
+def load(name_or_path: ModelSource, device: Device = "auto") -> Model | EffectModel:
     """A saved or bundled model: a `Model`, or an `EffectModel` if it came from `fit_effects`.
 
     `Model.load` and `EffectModel.load` do the same for a caller who expects one kind.

@@ -1,7 +1,7 @@
 """A fitted CTP model: the public face of an `Ensemble`."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self, cast
 
@@ -229,7 +229,13 @@ class Model(FittedModel):
 
     def _held_out(self, patients: Cohort) -> HeldOut:
         everyone = np.ones(len(patients.patients), dtype=np.bool_)
-        return HeldOut.of(self.ensemble, self.interval_quantiles, patients, self.schema.features, everyone)
+        quantiles, features = self.interval_quantiles, self.schema.features
+        return self.ensemble.run(
+            lambda placed: HeldOut.of(placed, quantiles, patients, features, everyone), len(everyone)
+        )
+
+    def _to(self, device: torch.device, is_auto: bool) -> Self:
+        return replace(self, ensemble=replace(self.ensemble.to(device), is_auto=is_auto))
 
     def _contents(self) -> tuple[dict[str, Any], Mapping[str, Tensor]]:
         ensemble, tensors = ensemble_contents(self.ensemble)

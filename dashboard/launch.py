@@ -5,7 +5,7 @@ from pathlib import Path
 
 import ctp_engine as ctp
 
-from . import privacy, warming
+from . import device, privacy, warming
 
 FOLDER = Path(__file__).resolve().parent
 
@@ -13,6 +13,7 @@ FOLDER = Path(__file__).resolve().parent
 def launch(
     port: int | None = None,
     browser: bool = True,
+    device_name: str = "auto",
     demo: str | None = None,
     title: str = "",
     model: "ctp.Model | ctp.EffectModel | None" = None,
@@ -21,6 +22,7 @@ def launch(
     """Serve until interrupted. The pages open on the bundled `demo`, or on `model`, or else on the default model."""
     from streamlit.web import cli
 
+    device.chosen = device_name
     if demo or model:
         from . import study
 

@@ -15,6 +15,8 @@ from ctp_engine import Cohort, EffectModel, InputError, Model, load, read_cohort
 from ctp_engine.cohort import in_model_terms
 from ctp_engine.tables import to_csv
 
+from . import device
+
 _ENTRY, _PATIENTS = "entry.json", "patients.csv"
 
 
@@ -60,7 +62,7 @@ class Shelf:
         shutil.rmtree(self.folder / key, ignore_errors=True)
 
     def open(self, key: str) -> tuple[Model | EffectModel, Cohort | None]:
-        model, path = load(self.folder / key), self.folder / key / _PATIENTS
+        model, path = load(self.folder / key, device.chosen), self.folder / key / _PATIENTS
         if not path.exists():
             return model, None
         features = list(model.schema.columns)

@@ -7,7 +7,7 @@ import streamlit as st
 
 from ctp_engine import InputError, choose_device
 
-from . import address, escaping, state
+from . import address, device, escaping, state
 from .faults import log_fault
 from .intake import progress
 from .navigation import all_pages
@@ -21,7 +21,9 @@ LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 @cache
 def _device() -> str:
-    return "GPU" if choose_device().type == "cuda" else "CPU"
+    if choose_device(device.chosen).type == "cpu":
+        return "CPU"
+    return "CPU, and large jobs on the GPU" if device.chosen == "auto" else "GPU"
 
 
 def run() -> None:

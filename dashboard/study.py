@@ -15,7 +15,7 @@ from typing_extensions import TypeVar
 
 from ctp_engine import Cohort, EffectModel, Model, bundled_folder, bundled_names, demo_patients, load, read_card
 
-from . import address, state
+from . import address, device, state
 from .shelf import Shelf
 from .visitor import visitor
 
@@ -59,7 +59,7 @@ def demo_title(name: str) -> str:
 @cache
 def demo_study(name: str) -> Study[Any]:
     """Bundled models and their demo patients are public and never change, so all visitors share them."""
-    return Study(demo_title(name), load(bundled_folder(name)), demo_patients(name), demo=name, key=name)
+    return Study(demo_title(name), load(bundled_folder(name), device.chosen), demo_patients(name), demo=name, key=name)
 
 
 def add_study(study: Study[Any]) -> None:

@@ -112,7 +112,9 @@ def run(args: argparse.Namespace) -> None:
 
 
 def run_validate(args: argparse.Namespace) -> None:
-    options = {name: getattr(args, name) for name in ("members", "effort", "device", "feedback", "knowledge")}
+    options = {
+        name: getattr(args, name) for name in ("members", "effort", "device", "workers", "feedback", "knowledge")
+    }
     options["progress"] = logged_progress()
     _write_validation(ctp.cross_validate(read_table(args.patients, args), args.folds, args.seed, **options), args)
 

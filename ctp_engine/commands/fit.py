@@ -42,6 +42,7 @@ def run(args: argparse.Namespace) -> None:
         effort=args.effort,
         source=source,
         progress=logged_progress(),
+        workers=args.workers,
     )
     save_fitted(model, args)
     tell([*model.card["notes"], *model.cautions])

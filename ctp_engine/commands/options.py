@@ -79,10 +79,12 @@ def add_fitting(parser: argparse.ArgumentParser, members: int) -> None:
 
 
 def add_graph_options(parser: argparse.ArgumentParser) -> None:
+    """What only a fit of CTP takes."""
     parser.add_argument(
         "--knowledge", metavar="FILE", help="TOML, JSON or Tetrad's: required and forbidden edges, and tiers"
     )
     parser.add_argument("--feedback", action="store_true", help="allow loops in the graph")
+    parser.add_argument("--workers", type=int, metavar="N", help="processes that share a fit (default: one per core)")
 
 
 def add_ensemble(parser: argparse.ArgumentParser, members: int) -> None:

@@ -1,18 +1,21 @@
 """`fit_effects`: from a cohort to a DSW ensemble with its checks."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import asdict, astuple
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
 from ctp_engine.cohort.cohort import Cohort, require_cohort
-from ctp_engine.device import choose_device, threads_for
+from ctp_engine.cohort.schema import Schema
+from ctp_engine.device import Device, run_on
 from ctp_engine.dsw.card import EffectCard
 from ctp_engine.dsw.checks import run_checks, validate_outcomes
 from ctp_engine.dsw.encoding import DecisionEncoding
-from ctp_engine.dsw.estimand import check_estimand
+from ctp_engine.dsw.estimand import Estimand, check_estimand
 from ctp_engine.dsw.model import EffectModel
 from ctp_engine.dsw.network import DSWNetwork
 from ctp_engine.dsw.pilot import weight_powers
@@ -23,6 +26,9 @@ from ctp_engine.errors import FitError, InputError
 from ctp_engine.evaluation.card import card_header, cohort_summary
 from ctp_engine.learning.arguments import MAX_MEMBERS, FitArguments
 from ctp_engine.learning.progress import Progress, reporting
+from ctp_engine.learning.workers import one_thread
+
+_WIDE = 18  # features, from which a second thread speeds a fit up
 
 
 def fit_effects(
@@ -32,7 +38,7 @@ def fit_effects(
     horizon: int = 1,
     seed: int = 0,
     members: int = 16,
-    device: str | torch.device = "auto",
+    device: Device = "auto",
     *,
     effort: float = 1.0,
     source: Mapping[str, Any] | None = None,
@@ -44,16 +50,26 @@ def fit_effects(
     `effort` scales the training steps, `source` describes the data on the card, and `progress` is told the share
     done and the stage, and may raise `Cancelled`.
     """
-    arguments, chosen, settings = (
-        FitArguments(seed, members, effort),
-        choose_device(device),
-        settings or EffectSettings(),
-    )
-    seed, members, effort = astuple(arguments)
-    if members < 2:  # each patient needs a member that did not train on them
+    arguments = FitArguments(seed, members, effort)
+    if arguments.members < 2:  # each patient needs a member that did not train on them
         raise InputError(f"members cannot be {members}. Give a whole number from 2 to {MAX_MEMBERS}.")
     estimand, schema = check_estimand(require_cohort(cohort), treatment, outcome, horizon)
-    with reporting(progress) as report, threads_for(len(schema.features)):
+    fit_on = partial(_fitted, cohort, schema, estimand, arguments, settings or EffectSettings(), source, progress)
+    return run_on(device, fit_on, is_large=True).placed(device)
+
+
+def _fitted(
+    cohort: Cohort,
+    schema: Schema,
+    estimand: Estimand,
+    arguments: FitArguments,
+    settings: EffectSettings,
+    source: Mapping[str, Any] | None,
+    progress: Progress | None,
+    chosen: torch.device,
+) -> EffectModel:
+    seed, members, effort = astuple(arguments)
+    with reporting(progress) as report, nullcontext() if len(schema.features) >= _WIDE else one_thread():
         report(0.0, "Reading the histories")
         encoding, rng = DecisionEncoding.fit(cohort, schema, estimand), np.random.default_rng(seed)
         tensors, folds = encoding.tensors(cohort, chosen), Folds.draw(len(cohort.patients), members, rng)

@@ -1,7 +1,8 @@
 """A fitted DSW ensemble and the questions that it answers."""
 
+import copy
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -131,6 +132,9 @@ class EffectModel(FittedModel):
                 rows = group[part].rows(self.device)[0].expand(self.members, -1, -1)
                 yield group[part], rows, tensors.run(self.network, rows)
 
+    def _to(self, device: torch.device, is_auto: bool) -> Self:
+        return replace(self, network=copy.deepcopy(self.network).to(device))
+
     def _contents(self) -> tuple[dict[str, Any], Mapping[str, Tensor]]:
         return {"encoding": self.encoding.to_json(), "card": self.card}, self.network.state_dict()
 
@@ -138,5 +142,5 @@ class EffectModel(FittedModel):
     def _restore(cls, description: Mapping[str, Any], tensors: Mapping[str, Tensor], version: int) -> Self:
         encoding, card = DecisionEncoding.from_json(description["encoding"]), description["card"]
         network = DSWNetwork(card["members"], *encoding.sizes, EffectSettings(**card["settings"]["network"]))
-        network.to(tensors["embed"].device).load_state_dict(tensors)
+        network.load_state_dict(tensors)
         return cls(encoding, network.requires_grad_(False), card)

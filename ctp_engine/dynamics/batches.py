@@ -1,7 +1,9 @@
 """Histories as padded tensors on a device."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
@@ -45,16 +47,22 @@ class Batch:
     def random_prefixes(self, generator: torch.Generator | None) -> Bool[Tensor, "knot model patient 1"]:
         """The knots in a random first part of each history. For one patient in five, that is all of it."""
         elapsed = self.dt.cumsum(0)
-        return elapsed <= 1.25 * torch.rand_like(elapsed[-1], generator=generator) * elapsed[-1]
+        return elapsed <= 1.25 * torch.rand(elapsed.shape[1:], generator=generator).to(elapsed) * elapsed[-1]
 
 
+@dataclass(frozen=True)
 class BatchLoader:
-    """Copies histories to a device once, and gathers batches from them there."""
+    """Histories that were copied to a device once, and from which batches are gathered there."""
 
-    def __init__(self, histories: Histories, device: torch.device, dtype: torch.dtype = torch.float32) -> None:
-        self.histories, self.device = histories, device
-        first = np.cumsum(histories.length) - histories.length
-        rows = np.repeat(histories.first - first, histories.length) + np.arange(histories.length.sum())
+    table: Float[Tensor, "row column"]  # a row per knot, and then one of padding
+    widths: list[int]  # of the fields of a `Batch` among the columns
+    static: Float[Tensor, "patient static"]
+    length: Int[np.ndarray, " patient"]
+    has_intervals: bool
+
+    @classmethod
+    def of(cls, histories: Histories, device: torch.device, dtype: torch.dtype = torch.float32) -> Self:
+        rows, first = _rows(histories.first, histories.length), _first(histories.length)
         lower, upper, dt = histories.lower[rows], histories.upper[rows], histories.dt[rows, None]
         dose = np.where(dt > 0, histories.dose[rows - 1], 0.0)
         within = dt.copy()
@@ -62,31 +70,70 @@ class BatchLoader:
         at_risk = dt + (np.roll(within, -1, axis=0) - within) / 2
         columns = [within, histories.time_input[rows, None], lower, upper, lower == upper, lower < upper, dose]
         columns += [at_risk, histories.event[rows, None] + 1]
-        self._widths = [part.shape[1] for part in columns]
-        table = np.nan_to_num(np.vstack([np.hstack(columns), np.zeros(sum(self._widths))]))  # the last row is padding
-        self._table, self._static = (torch.tensor(x, dtype=dtype, device=device) for x in (table, histories.static))
-        self._first, self._length = (torch.tensor(x, device=device) for x in (first, histories.length))
-        self._has_intervals = bool((lower < upper).any())
+        widths = [part.shape[1] for part in columns]
+        padded = np.vstack([np.hstack(columns), np.zeros(sum(widths))])
+        table, static = (torch.tensor(each, dtype=dtype, device=device) for each in (padded, histories.static))
+        return cls(table.nan_to_num_(), widths, static, histories.length, bool((lower < upper).any()))
+
+    def __len__(self) -> int:
+        return len(self.length)
+
+    @property
+    def device(self) -> torch.device:
+        return self.table.device
+
+    def select(self, patients: Int[np.ndarray, " chosen"]) -> Self:
+        """With only these patients' rows, so that no more than they is sent to a worker."""
+        length = self.length[patients]
+        rows = np.append(_rows(_first(self.length)[patients], length), -1)
+        table, static = (
+            part[torch.tensor(index, device=self.device)]
+            for part, index in ((self.table, rows), (self.static, patients))
+        )
+        return replace(self, table=table, static=static, length=length)
 
     def all_patients(self, models: int = 1) -> Batch:
         """Every patient in order, for each model, and all active to the end."""
-        count = len(self.histories)
-        patients = torch.arange(count, device=self.device).expand(models, -1)
-        return self._gather(patients, [count] * int(self.histories.length.max()))
+        patients = torch.arange(len(self), device=self.device).expand(models, -1)
+        return self.gather(patients, [len(self)] * int(self.length.max()))
 
     def batches(self, patients: Int[np.ndarray, "batch model patient"]) -> Iterator[Batch]:
-        """These batches in turn, each sorted with the longest histories first."""
-        order = np.argsort(-self.histories.length[patients], axis=-1, kind="stable")
-        patients = np.take_along_axis(patients, order, axis=-1)
-        longest = self.histories.length[patients].max(1)
-        n_active = [(lengths > np.arange(lengths[0])[:, None]).sum(1).tolist() for lengths in longest]
-        return map(self._gather, torch.tensor(patients, device=self.device), n_active)
+        """These batches in turn."""
+        ordered, longest = self.longest_first(patients)
+        return map(self.gather, ordered, map(active_counts, longest))
 
-    def _gather(self, patients: Int[Tensor, "model patient"], n_active: list[int]) -> Batch:
-        knot = torch.arange(len(n_active), device=self.device)[:, None, None]
-        rows = self._table[torch.where(knot < self._length[patients], self._first[patients] + knot, -1)]
-        dt, time, lower, upper, is_number, is_interval, dose, at_risk, event = rows.split(self._widths, dim=-1)
-        static = self._static[patients]
-        return Batch(
-            dt, time, lower, upper, is_number, is_interval, dose, at_risk, event, static, self._has_intervals, n_active
+    def longest_first(
+        self, patients: Int[np.ndarray, "batch model patient"]
+    ) -> tuple[Int[Tensor, "batch model patient"], Int[np.ndarray, "batch patient"]]:
+        """Each model's patients in that order, and the length of the longest history at each place."""
+        patients = np.take_along_axis(patients, np.argsort(-self.length[patients], axis=-1, kind="stable"), axis=-1)
+        return torch.tensor(patients, device=self.device), self.length[patients].max(1)
+
+    def gather(self, patients: Int[Tensor, "model patient"], n_active: list[int]) -> Batch:
+        knot, (first, length) = (
+            torch.arange(len(n_active), device=self.device)[:, None, None],
+            self._extents[:, patients],
         )
+        rows = self.table[torch.where(knot < length, first + knot, -1)]
+        dt, time, lower, upper, is_number, is_interval, dose, at_risk, event = rows.split(self.widths, dim=-1)
+        static = self.static[patients]
+        return Batch(
+            dt, time, lower, upper, is_number, is_interval, dose, at_risk, event, static, self.has_intervals, n_active
+        )
+
+    @cached_property
+    def _extents(self) -> Int[Tensor, "2 patient"]:
+        return torch.tensor(np.stack([_first(self.length), self.length]), device=self.device)
+
+
+def active_counts(lengths: Int[np.ndarray, " patient"]) -> list[int]:
+    """A batch's `n_active`, from its falling `lengths`."""
+    return (lengths > np.arange(lengths[0])[:, None]).sum(1).tolist()
+
+
+def _first(length: Int[np.ndarray, " patient"]) -> Int[np.ndarray, " patient"]:
+    return np.cumsum(length) - length
+
+
+def _rows(first: Int[np.ndarray, " patient"], length: Int[np.ndarray, " patient"]) -> Int[np.ndarray, " row"]:
+    return np.repeat(first - _first(length), length) + np.arange(length.sum())

@@ -8,10 +8,11 @@ from torch import Tensor
 
 from ctp_engine.dynamics.batches import Batch
 from ctp_engine.dynamics.indices import StateIndex
+from ctp_engine.dynamics.kalman import exogenous_inputs
 from ctp_engine.dynamics.noise import NoiseModel
 from ctp_engine.dynamics.solver import solver_step
 from ctp_engine.dynamics.state_space import OPEN_END, StateSpace
-from ctp_engine.dynamics.vector_field import RandomEffects, VectorField, Weights, exposure_after
+from ctp_engine.dynamics.vector_field import RandomEffects, VectorField, Weights
 
 LSTM_WIDTH = 48
 
@@ -64,14 +65,6 @@ def initial_state(
     return noise.initial_mean(batch.static, batch.time[0]) + whitened @ noise.initial_cholesky[:, 0].mT
 
 
-def exogenous_at_knots(field: VectorField, batch: Batch) -> Float[Tensor, "knot model patient exogenous"]:
-    doses = field.effective_dose(batch.dose)
-    exposures = [doses[0]]
-    for dose, dt in zip(doses[1:], batch.dt[1:], strict=True):
-        exposures.append(exposure_after(exposures[-1], dose, field.exposure_rate, dt))
-    return torch.cat([batch.static.expand(len(exposures), -1, -1, -1), torch.stack(exposures), batch.time], dim=-1)
-
-
 def decode(
     field: VectorField,
     index: StateIndex,
@@ -106,9 +99,9 @@ def encoder_loss(
     """
     index, dof = noise.index, noise.degrees_of_freedom
     mean, sd = encode(weights, batch, batch.random_prefixes(generator))
-    initial = initial_state(noise, batch, mean + sd * torch.randn_like(mean, generator=generator))
-    exogenous = exogenous_at_knots(field, batch)
-    uniform = mean.new_empty(*batch.dt.shape[:-1], index.n_states).uniform_(generator=generator)
+    initial = initial_state(noise, batch, mean + sd * torch.randn(mean.shape, generator=generator).to(mean))
+    exogenous = exogenous_inputs(field, batch)[0]
+    uniform = torch.rand(*batch.dt.shape[:-1], index.n_states, generator=generator).to(mean)
     states = decode(field, index, initial, exogenous, batch.dt, uniform.logit(eps=1e-4))
     expected = torch.stack([field.output(*knot) for knot in zip(states, exogenous, strict=True)])[..., index.features]
     noise_sd = noise.measurement_noise(expected)[0]

@@ -13,7 +13,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from ctp_engine.dynamics.state_space import Baseline, StateSpace
+from ctp_engine.dynamics.state_space import StateSpace
 from ctp_engine.dynamics.vector_field import Weights
 
 _MEAN_HYPERBOLA = 1.35  # of a standard normal feature
@@ -41,13 +41,11 @@ class Hazard:
     n_features: int
 
     @classmethod
-    def of(cls, weights: Weights, mask: Float[Tensor, "model event input"], baseline: Baseline) -> Self:
+    def of(cls, weights: Weights, mask: Float[Tensor, "model event input"], log_rates: Tensor, knots: Tensor) -> Self:
         n_features = weights["hazard_curvature"].shape[-1]
         parts = [weights["hazard_weight"] * mask, weights["hazard_curvature"] * mask[..., :n_features]]
         parts += [weights["hazard_baseline"], weights["hazard_intercept"][..., None]]
-        return cls(
-            torch.cat(parts, dim=-1), mask.new_tensor(baseline.log_rates), mask.new_tensor(baseline.knots), n_features
-        )
+        return cls(torch.cat(parts, dim=-1), log_rates, knots, n_features)
 
     def regressors(self, inputs: Float[Tensor, "*batch input"]) -> Float[Tensor, "*batch regressor"]:
         """The inputs, the features' hyperbolas, a ramp from -1/2 to 1/2 for each piece of the baseline, and 1."""

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 from typing import NamedTuple
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
+from torch.nn.functional import pad
 
-from ctp_engine.dynamics.batches import Batch
+from ctp_engine.dynamics.batches import Batch, Index
+from ctp_engine.dynamics.covariance import Conditioning, InverseCholesky, Propagation
 from ctp_engine.dynamics.hazard import Hazard
-from ctp_engine.dynamics.likelihoods import Likelihood, PseudoObservation, student_t_kernel, student_t_log_normaliser
+from ctp_engine.dynamics.likelihoods import PseudoObservation, student_t_log_normaliser
 from ctp_engine.dynamics.noise import NoiseModel
 from ctp_engine.dynamics.solver import STATE_BOUND
 from ctp_engine.dynamics.vector_field import MAX_LOG_RATE, RandomEffects, VectorField, exposure_after
@@ -54,29 +56,18 @@ def kalman_filter(
     field: VectorField, noise: NoiseModel, batch: Batch, hazard: Hazard | None = None
 ) -> Iterator[FilterStep]:
     """The filter's steps, knot by knot. Each has the patients that are still active."""
-    doses = field.effective_dose(batch.dose)
-    index, exposure, static = noise.index, doses[0], batch.static
-    mean = noise.initial_mean(static, batch.time[0])
+    index, (at_knots, midway) = noise.index, exogenous_inputs(field, batch)
+    mean = noise.initial_mean(batch.static, batch.time[0])
     estimate = Gaussian(mean, (noise.initial_cholesky @ noise.initial_cholesky.mT).expand(*mean.shape, -1))
-    cross_covariance = None
-    for knot, active in enumerate(batch.n_active):
-        if active < static.shape[1]:
+    of_states, cross_covariance = estimate.covariance[..., index.states, index.states], None
+    for knot, (active, exogenous, within) in enumerate(zip(batch.n_active, at_knots, midway, strict=True)):
+        if active < estimate.mean.shape[1]:
             estimate = Gaussian(estimate.mean[:, :active], estimate.covariance[:, :active])
-            exposure, static = exposure[:, :active], static[:, :active]
-        here = (knot, slice(None), slice(active))
-        dt, time, dose = batch.dt[here], batch.time[here], doses[here]
+        here, exogenous = (knot, slice(None), slice(active)), exogenous[:, :active]
         if knot:
-            midway = exposure
-            if field.index.n_exposures:
-                midway = exposure_after(exposure, dose, field.exposure_rate, dt / 2)
-                exposure = exposure_after(midway, dose, field.exposure_rate, dt / 2)
-            exogenous = torch.cat([static, midway, (time + batch.time[knot - 1, :, :active]) / 2], dim=-1)
-            estimate, cross_covariance = _predict(field, noise, estimate, exogenous, dt)
-        exogenous, predicted = torch.cat([static, exposure, time], dim=-1), estimate
-        expected = field.output(predicted.mean[..., index.states], exogenous)[..., index.features]
-        estimate, nll, unexplained = _update(noise, predicted, expected, batch.likelihoods(here))
-        unexplained = unexplained * batch.is_number[here]
-        estimate = _jumped(noise, estimate, unexplained)
+            estimate, of_states, cross_covariance = _predict(field, noise, estimate, within[:, :active], batch.dt[here])
+        predicted, expected = estimate, field.output(estimate.mean[..., index.states], exogenous)[..., index.features]
+        estimate, nll, unexplained = _update(noise, predicted, of_states, expected, batch, here)
         survival = None
         if hazard:
             estimate, of_events, survival = _survive(
@@ -86,12 +77,27 @@ def kalman_filter(
         yield FilterStep(predicted, estimate, cross_covariance, exogenous, nll, unexplained, survival)
 
 
+def exogenous_inputs(field: VectorField, batch: Batch) -> Float[Tensor, "2 knot model patient exogenous"]:
+    """At each knot, and midway between it and the one before."""
+    exposures = batch.dose.expand(2, *batch.dose.shape)
+    if field.index.n_exposures:
+        doses = field.effective_dose(batch.dose)
+        remaining, ends = torch.exp(-field.exposure_rate * batch.dt), [doses[0]]
+        for dose, share in zip(doses, remaining, strict=True):
+            ends.append(dose.lerp(ends[-1], share))
+        midway = exposure_after(torch.stack(ends[:-1]), doses, field.exposure_rate, batch.dt / 2)
+        exposures = torch.stack([torch.stack(ends[1:]), midway])
+    times = torch.stack([batch.time, (batch.time + batch.time.roll(1, 0)) / 2])
+    return torch.cat([batch.static.expand(*times.shape[:2], -1, -1, -1), exposures, times], dim=-1)
+
+
 def marginal_nll(steps: Iterable[FilterStep], noise: NoiseModel, batch: Batch) -> Float[Tensor, "model patient"]:
     """The negative log marginal likelihood of each history."""
-    nll = (batch.is_number.sum(0) * student_t_log_normaliser(noise.degrees_of_freedom)).sum(-1)
-    for step in steps:
-        nll = nll + torch.nn.functional.pad(step.nll.sum(-1), (0, nll.shape[1] - step.nll.shape[1]))
-    return nll
+    terms = [step.nll for step in steps]
+    missing = [terms[0].shape[1] - each.shape[1] for each in terms]
+    padded = [pad(each, (0, 0, 0, count)) if count else each for each, count in zip(terms, missing, strict=True)]
+    normalisers = batch.is_number.sum(0) * student_t_log_normaliser(noise.degrees_of_freedom)
+    return torch.stack(padded).sum((0, -1)) + normalisers.sum(-1)
 
 
 def rts_smoother(steps: list[FilterStep], noise: NoiseModel) -> Iterator[Gaussian]:
@@ -104,7 +110,9 @@ def rts_smoother(steps: list[FilterStep], noise: NoiseModel) -> Iterator[Gaussia
     yield last
     for step, following in zip(steps[-2::-1], steps[:0:-1], strict=True):
         assert following.cross_covariance is not None
-        filtered, predicted = step.updated, _jumped(noise, following.predicted, following.unexplained)
+        filtered, (shift, variance) = step.updated, _jump(noise, following.unexplained)
+        predicted = Gaussian(following.predicted.mean + shift, following.predicted.covariance.clone())
+        predicted.covariance.diagonal(dim1=-2, dim2=-1)[..., noise.index.features] += variance
         cross_covariance = torch.cat([following.cross_covariance, filtered.covariance[..., effects, :]], dim=-2)
         gain = torch.linalg.solve_ex(predicted.covariance, cross_covariance).result[..., states].mT
         mean = filtered.mean[..., states] + (gain @ (smoothed.mean - predicted.mean)[..., None])[..., 0]
@@ -124,77 +132,71 @@ def _predict(
     estimate: Gaussian,
     exogenous: Float[Tensor, "model patient exogenous"],
     dt: Float[Tensor, "model patient 1"],
-) -> tuple[Gaussian, Float[Tensor, "model patient state augmented"]]:
-    """The time update and its cross-covariance: one second-order step of the field, linearised at the midpoint.
-
-    The Jacobian's diagonal is integrated exponentially, which keeps the step stable however fast a state decays.
-    """
-    index = noise.index
-    start, unconstrained = estimate.mean[..., index.states], estimate.mean[..., index.random_effects]
+) -> tuple[Gaussian, Float[Tensor, "model patient state state"], Float[Tensor, "model patient state augmented"]]:
+    """The time update, with the last two outputs of `Propagation`: one second-order step of the field, linearised at
+    the midpoint. The Jacobian's diagonal is integrated exponentially, which keeps the step stable however fast a state
+    decays."""
+    n, half_dt, eye = noise.index.n_states, dt / 2, field.identity
+    start, unconstrained = estimate.mean.split([n, 2 * n], dim=-1)
     effects = RandomEffects.of(unconstrained)
-    half_step = field(start, effects, exogenous) * _exponential_integral(dt / 2, -field.decay * effects.rate)
+    half_step = field(start, effects, exogenous) * _exponential_integral(half_dt, field.decay * effects.rate, -1)
     derivative, jacobian = field.linearise(start + half_step, effects, exogenous)
-    diagonal = jacobian.diagonal(dim1=-2, dim2=-1)
+    spans = torch.stack([dt, half_dt, 2 * dt])
+    duration, half, double = _exponential_integral(spans, jacobian.diagonal(dim1=-2, dim2=-1)).unsqueeze(-1)
+    between = jacobian * (1 - eye)
     # `integral` approximates that of exp(jacobian * t) over the step.
-    duration = _exponential_integral(dt, diagonal)
-    integral = jacobian * (duration[..., None] * duration[..., None, :] / 2)
-    integral = integral.diagonal_scatter(duration, dim1=-2, dim2=-1)
-    by_state = integral @ jacobian
-    end = start + (integral * derivative[..., None, :] - by_state * half_step[..., None, :]).sum(-1)
+    integral = torch.addcmul(eye, between, duration.mT, value=0.5) * duration
+    slope = derivative - torch.linalg.vecdot(jacobian, half_step.unsqueeze(-2))
+    end = start + torch.linalg.vecdot(integral, slope.unsqueeze(-2))
 
     # The transition matrix is the Jacobian of `end` in the states, the offsets and the log rates.
-    by_state = by_state + torch.eye(index.n_states, device=start.device, dtype=start.dtype)
-    by_log_rate = derivative * (1 - (effects.rate.log() / MAX_LOG_RATE) ** 2)
-    blocks = [by_state, integral * effects.rate[..., None, :], integral * by_log_rate[..., None, :]]
-    transition = torch.cat(blocks, dim=-1)
-    cross_covariance = transition @ estimate.covariance
-    noise_scale = (_exponential_integral(dt, 2 * diagonal) + 1e-12).sqrt()
+    by_state = torch.baddbmm(eye, integral.flatten(0, 1), jacobian.flatten(0, 1)).view(jacobian.shape)
+    log_rate = effects.rate.log()
+    by_log_rate = torch.addcmul(derivative, derivative * log_rate, log_rate, value=-(MAX_LOG_RATE**-2))
+    transition = torch.cat([by_state, *(integral * each.unsqueeze(-2) for each in (effects.rate, by_log_rate))], -1)
     # Noise enters a state midway on average, and has the rest of the step to reach that state's effects.
-    carry = jacobian * _exponential_integral(dt / 2, diagonal)[..., None]
-    carry = carry.diagonal_scatter(torch.ones_like(diagonal), dim1=-2, dim2=-1) * noise_scale[..., None, :]
-    covariance = cross_covariance @ transition.mT + carry @ noise.process_covariance @ carry.mT
-    covariance = _block_covariance(
-        (covariance + covariance.mT) / 2,
-        cross_covariance[..., index.random_effects],
-        estimate.covariance[..., index.random_effects, index.random_effects],
-    )
+    carry = torch.addcmul(eye, between, half) * (double / 2 + 1e-12).sqrt().mT
+    noise_factor = torch.bmm(carry.flatten(1, 2), noise.process_factor).view(*carry.shape[:-1], -1)
+    covariance, of_states, cross_covariance = Propagation.apply(estimate.covariance, transition, noise_factor)
     mean = torch.cat([end.clamp(-STATE_BOUND, STATE_BOUND), unconstrained], dim=-1)
-    return Gaussian(mean, covariance), cross_covariance
+    return Gaussian(mean, covariance), of_states, cross_covariance
 
 
 def _update(
     noise: NoiseModel,
     estimate: Gaussian,
+    of_states: Float[Tensor, "model patient state state"],
     expected: Float[Tensor, "model patient feature"],
-    likelihoods: list[Likelihood],
+    batch: Batch,
+    here: Index,
 ) -> tuple[Gaussian, Float[Tensor, "model patient feature"], Float[Tensor, "model patient feature"]]:
-    """The measurement update for one visit, with the `nll` and the `unexplained` part of a `FilterStep`.
+    """The measurement update for the visits `here`, with the `nll` and the `unexplained` part of a `FilterStep`.
+    `of_states` is that block of the estimate's covariance.
 
     The whitened innovations follow Student's t, so each gets a robust weight and an outlier moves the estimate little.
     A missing cell has precision 0, which lets all patients share one batch of full matrices.
     """
-    features, dof = noise.index.features, noise.degrees_of_freedom
+    index, dof = noise.index, noise.degrees_of_freedom
     independent_sd, loading = noise.measurement_noise(expected)
-    cross_covariance = estimate.covariance[..., features, :]
-    correlated = torch.addcmul(cross_covariance[..., features], loading[..., None], loading[..., None, :])
+    loading = loading.unsqueeze(-1)
+    correlated = torch.addcmul(of_states[..., index.features, index.features], loading, loading.mT)
     sd = torch.addcmul(correlated.diagonal(dim1=-2, dim2=-1), independent_sd, independent_sd).clamp(min=1e-6).sqrt()
-    observations = [likelihood.linearise(expected, sd, dof) for likelihood in likelihoods]
+    observations = [likelihood.linearise(expected, sd, dof) for likelihood in batch.likelihoods(here)]
     sqrt_precision, innovation, nll = reduce(PseudoObservation.merged, observations)
 
-    correlation = correlated * (sqrt_precision[..., None] * sqrt_precision[..., None, :])
-    correlation = correlation.diagonal_scatter(torch.full_like(sqrt_precision, 1 + 1e-4), dim1=-2, dim2=-1)
-    cholesky = torch.linalg.cholesky_ex(correlation).L
-    # The innovation is one more column beside the cross-covariance, so one solve and one product serve both.
-    stacked = torch.cat([cross_covariance * sqrt_precision[..., None], innovation[..., None]], dim=-1)
-    whitened = torch.linalg.solve_triangular(cholesky, stacked, upper=False)
-    covariance_columns, innovation_column = slice(noise.index.n_augmented), noise.index.n_augmented
-    gain, innovation = whitened[..., covariance_columns], whitened[..., innovation_column]
-    nll = nll + student_t_kernel(innovation, dof) + cholesky.diagonal(dim1=-2, dim2=-1).log()
-    robust_weight = ((dof + 1) / (dof + innovation * innovation)).clamp(max=1.0)
-    unexplained = (1 - robust_weight) * innovation * cholesky.diagonal(dim1=-2, dim2=-1) * sd
-    change = (gain * robust_weight[..., None]).mT @ whitened
-    mean = estimate.mean + change[..., innovation_column]
-    return Gaussian(mean, estimate.covariance - change[..., covariance_columns]), nll, unexplained
+    sqrt_precision = sqrt_precision.unsqueeze(-2)
+    correlation = (correlated * sqrt_precision * sqrt_precision.mT).masked_fill(noise.is_same_feature, 1 + 1e-4)
+    whitening = InverseCholesky.apply(correlation)
+    whitened, pivot = torch.linalg.vecdot(whitening, innovation.unsqueeze(-2)), whitening.diagonal(dim1=-2, dim2=-1)
+    relative, power = whitened * whitened / dof, noise.student_t_power
+    nll = torch.addcmul(nll - pivot.log(), power, relative.log1p())
+    robust_weight = (2 * power / torch.addcmul(dof, whitened, whitened)).clamp(max=1.0)
+    unexplained = torch.addcmul(whitened, whitened, robust_weight, value=-1) * (sd / pivot) * batch.is_number[here]
+    root, (shift, variance) = robust_weight.sqrt(), _jump(noise, unexplained)
+    change, covariance = Conditioning.apply(
+        estimate.covariance, whitening * root.unsqueeze(-1) * sqrt_precision, whitened * root, variance
+    )
+    return Gaussian(estimate.mean + change + shift, covariance), nll, unexplained
 
 
 def _survive(
@@ -229,21 +231,19 @@ def _survive(
     return Gaussian(mean, estimate.covariance), nll, survival
 
 
-def _jumped(noise: NoiseModel, estimate: Gaussian, unexplained: Float[Tensor, "model patient feature"]) -> Gaussian:
-    """The estimate after each state may have jumped by what its outlying measurement left unexplained.
-
-    It has the moments of the mixture of a jump and none, so the next visit can settle which it was.
-    """
-    pad = partial(torch.nn.functional.pad, pad=(0, noise.index.n_augmented - noise.index.n_features))
+def _jump(
+    noise: NoiseModel, unexplained: Float[Tensor, "model patient feature"]
+) -> tuple[Float[Tensor, "model patient augmented"], Float[Tensor, "model patient feature"]]:
+    """What joins the mean and the variances because a state may have jumped by what its outlying measurement left
+    unexplained. They are the moments of the mixture of a jump and none, so the next visit can settle which it was."""
     shift = noise.jump_probability * unexplained
-    variance = torch.diag_embed(pad(shift * (unexplained - shift)))
-    return Gaussian(estimate.mean + pad(shift), estimate.covariance + variance)
+    return pad(shift, (0, noise.index.n_augmented - noise.index.n_features)), shift * (unexplained - shift)
 
 
-def _exponential_integral(dt: Tensor, rate: Tensor) -> Tensor:
-    """The integral of `exp(rate * t)` from 0 to `dt`, as a Padé approximant: smooth at 0, and never overflowing."""
-    z = dt * rate
-    return dt / (1 + z * (z / 12 - 0.5))
+def _exponential_integral(dt: Tensor, rate: Tensor, sign: int = 1) -> Tensor:
+    """The integral of `exp(sign * rate * t)` from 0 to `dt`, as a Padé approximant: smooth at 0, and never
+    overflowing."""
+    return dt / torch.addcmul(dt.new_ones(()), rate, torch.addcmul(dt * (-sign / 2), dt * dt, rate, value=1 / 12))
 
 
 def _block_covariance(of_states: Tensor, cross: Tensor, of_random_effects: Tensor) -> Tensor:

@@ -30,6 +30,7 @@ class NeuralODE:
     typical_dose: Float[Tensor, " exposure"]
     has_random_effects: bool
     hazard_mask: Float[Tensor, "model event input"]  # the same as `mask`, for the events' hazards
+    baseline: tuple[Tensor, Tensor] | None  # its log rates and its knots, if there are events
 
     @classmethod
     def untrained(
@@ -64,9 +65,9 @@ class NeuralODE:
         is_binary = torch.tensor(space.is_binary, device=mask.device) if space.is_binary.any() else None
         weights = {name: weight.to(mask) for name, weight in weights.items()}
         hazard_mask = mask[:, :0] if hazard_mask is None else hazard_mask.to(mask)
-        return cls(
-            space, weights, mask, is_binary, mask.new_tensor(space.typical_dose), has_random_effects, hazard_mask
-        )
+        typical_dose, baseline = mask.new_tensor(space.typical_dose), space.baseline
+        constants = (mask.new_tensor(baseline.log_rates), mask.new_tensor(baseline.knots)) if baseline else None
+        return cls(space, weights, mask, is_binary, typical_dose, has_random_effects, hazard_mask, constants)
 
     @property
     def n_models(self) -> int:
@@ -86,7 +87,7 @@ class NeuralODE:
 
     @cached_property
     def hazard(self) -> Hazard | None:
-        return Hazard.of(self.weights, self.hazard_mask, self.space.baseline) if self.space.baseline else None
+        return Hazard.of(self.weights, self.hazard_mask, *self.baseline) if self.baseline else None
 
     def filter(self, batch: Batch) -> Iterator[FilterStep]:
         return kalman_filter(self.vector_field, self.noise, batch, self.hazard)

@@ -1,5 +1,7 @@
 """The random parts of the model: the initial distribution, the process noise and the measurement noise."""
 
+from functools import cached_property
+
 import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
@@ -36,8 +38,9 @@ class NoiseModel:
     """
 
     initial_cholesky: Float[Tensor, "model 1 augmented augmented"]  # of the covariance at a patient's first visit
-    process_covariance: Float[Tensor, "model 1 state state"]  # per unit of model time
+    process_factor: Float[Tensor, "model state source"]  # times its transpose, the covariance per unit of model time
     degrees_of_freedom: Float[Tensor, "model 1 feature"]  # of the measurements' Student's t
+    is_same_feature: Bool[Tensor, "feature feature"]
     jump_probability: Float[Tensor, "model 1 feature"]  # that an outlier is a jump of the state, and no error
 
     def __init__(
@@ -54,9 +57,10 @@ class NoiseModel:
         rows = eye + weights["initial_correlation"].tril(-1)
         self.initial_cholesky = (sd[..., None] * rows / rows.norm(dim=-1, keepdim=True))[:, None]
 
-        self.process_covariance = _one_factor_covariance(
-            0.2 * (2 * weights["process_noise"]).clamp(-5.0, 3.0).exp(), weights["process_loading"] * is_feature
-        )
+        process_sd = 0.2 * (2 * weights["process_noise"]).clamp(-5.0, 3.0).exp()
+        common = process_sd * weights["process_loading"] * is_feature
+        self.process_factor = torch.cat([torch.diag_embed(process_sd), common[..., None]], dim=-1)
+        self.is_same_feature = eye[index.features, index.features] > 0
         self._log_sd = (2 * weights["measurement_noise"] - 1.2).clamp(-5.5, 1.0)[:, None]
         self._log_sd_slope = 0.5 * weights["measurement_slope"].tanh()[:, None]
         loading = weights["measurement_loading"]
@@ -67,6 +71,10 @@ class NoiseModel:
         self._loading = loading[:, None]
         self.degrees_of_freedom = 3 + (2 * weights["degrees_of_freedom"] + 2.5).clamp(max=4.5).exp()[:, None]
         self.jump_probability = (2 * weights["jump"] - 0.5).sigmoid()[:, None]
+
+    @cached_property
+    def student_t_power(self) -> Float[Tensor, "model 1 feature"]:
+        return (self.degrees_of_freedom + 1) / 2
 
     def initial_mean(
         self, static: Float[Tensor, "model patient static"], time: Float[Tensor, "model patient 1"]
@@ -86,10 +94,3 @@ class NoiseModel:
         """The sd of each measurement's independent error at these values, and its loading on a visit's common error."""
         sd = torch.addcmul(self._log_sd, self._log_sd_slope, features.clamp(-2.5, 2.5)).exp()
         return sd, sd * self._loading
-
-
-def _one_factor_covariance(
-    sd: Float[Tensor, "model state"], relative_loading: Float[Tensor, "model state"]
-) -> Float[Tensor, "model 1 state state"]:
-    loading = sd * relative_loading
-    return (torch.diag_embed(sd**2) + loading[..., None] * loading[..., None, :])[:, None]

@@ -7,8 +7,8 @@ from jaxtyping import Float
 from torch import Tensor
 
 from ctp_engine.dynamics.batches import Batch
-from ctp_engine.dynamics.encoder import decode, encode, exogenous_at_knots, initial_state
-from ctp_engine.dynamics.kalman import FilterStep, rts_smoother
+from ctp_engine.dynamics.encoder import decode, encode, initial_state
+from ctp_engine.dynamics.kalman import FilterStep, exogenous_inputs, rts_smoother
 from ctp_engine.dynamics.neural_ode import NeuralODE
 
 
@@ -63,7 +63,7 @@ def _encoder_draws(
     index, residual = model.space.state_index, torch.zeros_like(batch.lower[0])
     mean, sd = encode(model.weights, batch)
     initial = initial_state(model.noise, batch, mean + sd * standard_normal)
-    exogenous = exogenous_at_knots(model.vector_field, batch)
+    exogenous = exogenous_inputs(model.vector_field, batch)[0]
     states = decode(model.vector_field, index, initial, exogenous, batch.dt)
     for knot in range(len(states)):
         residual = _latest_residual(model, batch, knot, states[knot], exogenous[knot], residual)

@@ -101,6 +101,8 @@ class VectorField:
         self.linear = weights["linear"] * mask * (1 - self_loops)
         self.interaction = weights["interaction"] * (mask / 2)
         self.decay = 3.2 * torch.sigmoid(2 * weights["decay"] - 2.4)[:, None]  # bounded, so that fixed steps are stable
+        self.identity = self_loops[:, index.states]
+        self._decay_matrix = self.identity * self.decay[:, None]
         self.feedthrough = weights["feedthrough"] * mask[:, :, index.exposures]
         self.exposure_rate = (2 * weights["exposure_rate"] + 1).clamp(-1.0, 3.5).exp()[:, None]
         self._typical_dose = typical_dose
@@ -177,7 +179,7 @@ class VectorField:
         jacobian = self._jacobian(self._state_jacobian_factors, activations)
         if self.is_binary is not None:
             jacobian = jacobian * self.input_slope(inputs)[..., None, :]
-        jacobian = (jacobian - torch.diag_embed(self.decay)) * random_effects.rate[..., None]
+        jacobian = (jacobian.contiguous() - self._decay_matrix) * random_effects.rate.unsqueeze(-1)
         return self._derivative(outputs, state, random_effects), jacobian
 
     def input_jacobian(self, inputs: Float[Tensor, "model batch input"]) -> Float[Tensor, "model batch state input"]:

@@ -1,13 +1,16 @@
 """The fitted ensemble, as tensors on one device."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from ctp_engine.device import CPU, Result, run_on
 from ctp_engine.dynamics.neural_ode import NeuralODE
 from ctp_engine.dynamics.state_space import StateSpace
 from ctp_engine.ensemble.draws import MemberDraws
@@ -15,6 +18,8 @@ from ctp_engine.ensemble.evidence import Evidence
 from ctp_engine.ensemble.graphs import MemberGraphs
 from ctp_engine.ensemble.readout import Readout
 from ctp_engine.ensemble.support import Support
+
+_GPU_WORTHY = 20_000  # states that a question solves for, over all its members, patients and scenarios
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,7 @@ class Ensemble:
     horizon: float  # the longest time after a first visit that the cohort covers
     hazard_coefficients: Float[Tensor, "event regressor"]  # see `hazard_regressors`
     is_migrated: bool = False  # from format 1
+    is_auto: bool = False  # it is on the CPU, and a copy on a GPU answers large questions
 
     @property
     def space(self) -> StateSpace:
@@ -37,6 +43,34 @@ class Ensemble:
     @property
     def device(self) -> torch.device:
         return self.members.mask.device
+
+    def to(self, device: torch.device) -> "Ensemble":
+        """A copy on this device."""
+        members = self.members
+        members = NeuralODE.of(
+            self.space, members.weights, members.mask.to(device), members.has_random_effects, members.hazard_mask
+        )
+        tensors: dict[str, Any] = {
+            name: each.to(device) for name, each in vars(self).items() if isinstance(each, Tensor)
+        }
+        support = Support(*(each.to(device) for each in vars(self.support).values()))
+        draws = MemberDraws(self.draws.values.to(device))
+        return replace(self, members=members, draws=draws, support=support, is_auto=False, **tensors)
+
+    def run(self, job: Callable[["Ensemble"], Result], courses: int) -> Result:
+        """The result of a `job` that solves so many `courses` in each member, on the device that suits it."""
+
+        def on(device: torch.device) -> Result:
+            if self.is_auto and device != CPU and device not in self._copies:
+                self._copies[device] = self.to(device)
+            return job(self._copies.get(device, self))
+
+        is_large = courses * self.members.n_models * self.space.state_index.n_states > _GPU_WORTHY
+        return run_on("auto" if self.is_auto else self.device, on, is_large)
+
+    @cached_property
+    def _copies(self) -> dict[torch.device, "Ensemble"]:
+        return {}
 
     @cached_property
     def state_estimators(self) -> NeuralODE:

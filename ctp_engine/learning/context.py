@@ -1,6 +1,7 @@
 """What all the stages of one fit share."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -16,14 +17,14 @@ from ctp_engine.dynamics.neural_ode import NeuralODE
 from ctp_engine.dynamics.state_space import StateSpace
 from ctp_engine.errors import InputError
 from ctp_engine.learning.arguments import FitArguments
-from ctp_engine.learning.cost import fit_cost
 from ctp_engine.learning.dataset import Dataset
 from ctp_engine.learning.edges import InputEffects, inputs_at_visits
 from ctp_engine.learning.knowledge import Knowledge, KnowledgeSource
 from ctp_engine.learning.progress import Progress, StageProgress
 from ctp_engine.learning.settings import Settings
-from ctp_engine.learning.starts import StartTraining
+from ctp_engine.learning.starts import Start, StartTraining
 from ctp_engine.learning.training import Trainer
+from ctp_engine.learning.workers import Workers
 
 FOLDS = 8  # each start leaves one out
 
@@ -49,12 +50,12 @@ class FitContext:
         knowledge: KnowledgeSource | None,
         feedback: bool,
         device: torch.device,
+        workers: Workers,
         report: Progress,
     ) -> Self:
         """Check the cohort and the knowledge, encode the visits, and give each start its patients."""
         cohort = cohort.while_at_risk()
         require_enough(cohort)
-        fit_cost(cohort)
         if cohort.endings and settings.state == "encoder":
             raise InputError("Events need the filter to read the states. Leave out `status`, or use state='filter'.")
         space = StateSpace.fit(cohort, Schema.infer(cohort), settings.hidden)
@@ -67,9 +68,7 @@ class FitContext:
         )
         starts = range(min(settings.voters, arguments.members))
         resamples = [dataset.windows_of(np.flatnonzero(fold != start % FOLDS)) for start in starts]
-        trainer = Trainer(
-            dataset, rng, torch.Generator(device).manual_seed(arguments.seed), settings.likelihood, progress.advance
-        )
+        trainer = Trainer(dataset, rng, settings.likelihood, progress.advance, workers)
         training, generator = (
             StartTraining(trainer, resamples, settings, constraints),
             torch.Generator().manual_seed(arguments.seed),
@@ -79,6 +78,10 @@ class FitContext:
     @property
     def dataset(self) -> Dataset:
         return self.training.trainer.dataset
+
+    @property
+    def workers(self) -> Workers:
+        return self.training.trainer.workers
 
     @cached_property
     def visited(self) -> Dataset:
@@ -109,10 +112,17 @@ class FitContext:
         inputs = inputs_at_visits(models, self.visited, math.ceil(patients * self.dataset.batch_factor))
         return InputEffects.of(models, inputs, self.horizon / self.space.time_scale.unit)
 
+    def one_by_one(self, starts: NeuralODE) -> Iterator[Start]:
+        training, effects = self.training, self.input_effects(starts)
+        rngs, shared = training.trainer.rng.spawn(starts.n_models), (self.dataset.batch_factor, training.settings)
+        for position, (windows, rng) in enumerate(zip(training.resamples, rngs, strict=True)):
+            model, loader = starts.select([position]), self.dataset.loader.select(windows)
+            yield Start(model, effects.of_model(position), loader, *shared, training.constraints, rng)
+
     def steps(self, default: int) -> int:
         """A stage's number of steps. Large cohorts can resolve more, but need no more passes over the data.
         The budget is one of knots, so those between the last visits and the ends are paid for with fewer steps."""
-        share_visited = float(self.visited.loader.histories.length.sum() / self.dataset.loader.histories.length.sum())
+        share_visited = float(self.visited.loader.length.sum() / self.dataset.loader.length.sum())
         return math.ceil(
             default * self.arguments.effort * share_visited * min(max(len(self.fold) / 1000, 1.0) ** 0.25, 2.0)
         )

@@ -1,7 +1,6 @@
 """Patients to train or validate on, with long histories cut into windows."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -21,6 +20,9 @@ _CPU_WORK = 6_000  # squared features times knots, per patient
 class Dataset:
     loader: BatchLoader
     patient_index: Int[np.ndarray, " window"]
+    batch_factor: float
+    """On a stage's number of patients per step. A step's cost grows with the square of the features and beyond, and on
+    a wide table many small batches learn more than a few large ones."""
 
     @classmethod
     def of(cls, histories: Histories, device: torch.device) -> Self:
@@ -28,7 +30,8 @@ class Dataset:
         short = histories.length[histories.length <= MAX_WINDOW]
         longest = max(int(short.max()), 8) if len(short) >= 0.9 * len(histories) else MAX_WINDOW
         windows = Windows.disjoint(histories.first, histories.length, longest)
-        return cls(BatchLoader(histories.cut_into(windows), device), windows.patient)
+        loader = BatchLoader.of(histories.cut_into(windows), device)
+        return cls(loader, windows.patient, batch_factor(histories.lower.shape[1], loader.length.mean(), device))
 
     def __len__(self) -> int:
         return len(self.patient_index)
@@ -46,19 +49,15 @@ class Dataset:
 
     def shuffled(
         self, resamples: list[Int[np.ndarray, " _"]], steps: int, batch_size: int, rng: np.random.Generator
-    ) -> Iterator[Batch]:
+    ) -> Int[np.ndarray, "step model window"]:
         """A batch per step, in which each model passes through its own resample."""
         size = min(math.ceil(batch_size * self.batch_factor), min(map(len, resamples)))
         orders = [
             rng.permuted(np.tile(windows, (-(-steps * size // len(windows)), 1)), axis=1).ravel()[: steps * size]
             for windows in resamples
         ]
-        return self.loader.batches(np.stack(orders).reshape(-1, steps, size).swapaxes(0, 1))
+        return np.stack(orders).reshape(-1, steps, size).swapaxes(0, 1)
 
-    @property
-    def batch_factor(self) -> float:
-        """A step's cost grows with the square of the features and beyond, and on a wide table many small batches learn
-        more than a few large ones."""
-        histories = self.loader.histories
-        work = histories.lower.shape[1] ** 2 * histories.length.mean()
-        return float(np.clip((_CPU_WORK if self.loader.device.type == "cpu" else 50 * _CPU_WORK) / work, 0.3, 1.0))
+
+def batch_factor(features: int, knots: float, device: torch.device) -> float:
+    return float(np.clip((50 * _CPU_WORK if device.type == "cuda" else _CPU_WORK) / (features**2 * knots), 0.3, 1.0))

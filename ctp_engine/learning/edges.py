@@ -67,3 +67,6 @@ class InputEffects:
         effects[..., field.index.exposures] += (field.feedthrough * sd[..., field.index.exposures])[:, None]
         parts = (effects.square().mean(1).sqrt(), effects.mean(1), per_slope, decay)
         return cls(*(part.cpu().double().numpy() for part in parts))
+
+    def of_model(self, position: int) -> Self:
+        return type(self)(*(each[position, None] for each in vars(self).values()))

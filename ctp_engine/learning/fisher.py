@@ -8,10 +8,11 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from ctp_engine.device import chunk_elements
+from ctp_engine.dynamics.batches import BatchLoader
 from ctp_engine.dynamics.neural_ode import NeuralODE
-from ctp_engine.learning.dataset import Dataset
 
-_CHUNK_ELEMENTS = 2_000_000  # of covariance, over a chunk's knots
+_CHUNK_ELEMENTS = 8_000_000  # of covariance, over a chunk's knots
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Scores:
 def likelihood_scores(
     model: NeuralODE,
     names: Sequence[str],
-    dataset: Dataset,
+    loader: BatchLoader,
     windows: Int[np.ndarray, " window"],
     samples: int,
     generator: torch.Generator | None,
@@ -36,19 +37,19 @@ def likelihood_scores(
 
     Each window gets a copy of the model, so that one backward pass gives every window's own gradient.
     """
-    lengths = dataset.loader.histories.length
+    lengths, most = loader.length, chunk_elements(loader.device, _CHUNK_ELEMENTS)
     windows, repeats = windows[np.argsort(lengths[windows], kind="stable")], max(round(samples / len(windows)), 1)
     elements = int(lengths[windows].sum()) * model.space.state_index.n_augmented**2
     by_patient: list[np.ndarray] = []
     randomised: list[np.ndarray] = []
-    for chunk in np.array_split(windows, min(-(-elements // _CHUNK_ELEMENTS), len(windows))):
+    for chunk in np.array_split(windows, min(-(-elements // most), len(windows))):
         copies = model.select([0] * len(chunk))
         leaves = [each.requires_grad_() for each in (copies.mask, *(copies.weights[name] for name in names))]
-        batch = next(dataset.loader.batches(chunk[None, :, None]))
+        batch = next(loader.batches(chunk[None, :, None]))
         nll = torch.stack([step.nll for step in copies.filter(batch)])
-        signs = [torch.empty_like(nll).bernoulli_(0.5, generator=generator) * 2 - 1 for _ in range(repeats)]
+        signs = torch.randint(2, (repeats, *nll.shape), generator=generator, dtype=torch.int8).to(nll) * 2 - 1
         # On a small cohort, one backward pass serves many sets of signs.
-        passes = torch.stack([torch.ones_like(nll), *signs]).split(max(_CHUNK_ELEMENTS // elements, 1))
+        passes = torch.stack([torch.ones_like(nll), *signs]).split(max(most // elements, 1))
         plain, *others = np.concatenate([_gradients(nll, leaves, each) for each in passes])
         by_patient.append(plain)
         randomised += others

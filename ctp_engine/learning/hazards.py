@@ -8,15 +8,15 @@ from typing import Self
 
 import numpy as np
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from scipy.linalg import block_diag
 
+from ctp_engine.dynamics.batches import BatchLoader
 from ctp_engine.dynamics.neural_ode import NeuralODE
-from ctp_engine.learning.dataset import Dataset
 from ctp_engine.learning.graph_sampler import Candidates, InclusionPrior
 from ctp_engine.learning.objective import prior_precisions
 from ctp_engine.learning.spike_and_slab import EDGE_PRIOR, SpikeAndSlab
-from ctp_engine.learning.starts import StartTraining
+from ctp_engine.learning.starts import Start
 
 _NAMES = (
     "hazard_weight",
@@ -29,13 +29,19 @@ _CHUNK_ELEMENTS = 2_000_000  # of covariance, at one knot
 
 
 def with_posterior_hazards(
-    members: NeuralODE, start: NeuralODE, training: StartTraining, windows: Int[np.ndarray, " window"]
+    members: NeuralODE, start: Start
 ) -> tuple[NeuralODE, Float[np.ndarray, "member event cause"]]:
     """These members of one `start`, each with its own hazards, and the posterior probability of each fixed edge."""
-    space, constraints, rng, count = start.space, training.constraints.events, training.trainer.rng, members.n_models
-    assert constraints is not None and start.hazard is not None
-    regression = _PoissonRegression.of(start, training.trainer.dataset, windows)
-    fitted, mask = start.hazard.coefficients[0].double().cpu().numpy(), start.hazard_mask[0].cpu().numpy() > 0
+    model, space, constraints, rng, count = (
+        start.model,
+        members.space,
+        start.constraints.events,
+        start.rng,
+        members.n_models,
+    )
+    assert constraints is not None and model.hazard is not None
+    regression = _PoissonRegression.of(model, start.loader)
+    fitted, mask = model.hazard.coefficients[0].double().cpu().numpy(), model.hazard_mask[0].cpu().numpy() > 0
     (n_events, n_inputs), features = mask.shape, space.state_index.features
     padding = ((0, 0), (0, fitted.shape[1] - n_inputs))
     is_used = np.pad(mask, padding, constant_values=True)
@@ -46,7 +52,7 @@ def with_posterior_hazards(
     # The slopes, the curvatures and the baseline's pieces are three families, and the time's slope is of the last.
     kind = np.where(regressor == space.input_index.time.start, 2, np.digitize(regressor - n_inputs, [0, features.stop]))
     family = (3 * event + kind)[is_optional]
-    precisions = prior_precisions(start)
+    precisions = prior_precisions(model)
     prior_sd = torch.cat([precisions[name].view(n_events, -1) for name in _NAMES], 1).cpu().numpy()[is_used] ** -0.5
     information = block_diag(*regression.information)[np.ix_(is_used.ravel(), is_used.ravel())]
     shift = information @ fitted[is_used] + regression.score[is_used]
@@ -87,12 +93,12 @@ class _PoissonRegression:
 
     @classmethod
     @torch.no_grad()
-    def of(cls, start: NeuralODE, dataset: Dataset, windows: Int[np.ndarray, " window"]) -> Self:
+    def of(cls, start: NeuralODE, loader: BatchLoader) -> Self:
         assert start.hazard is not None
         features = start.space.state_index.features
-        chunks, knots = -(-len(windows) * start.space.state_index.n_augmented**2 // _CHUNK_ELEMENTS), []
-        for chunk in np.array_split(windows, min(chunks, len(windows))):
-            for step in start.filter(next(dataset.loader.batches(chunk[None, None]))):
+        chunks, knots = -(-len(loader) * start.space.state_index.n_augmented**2 // _CHUNK_ELEMENTS), []
+        for chunk in np.array_split(np.arange(len(loader)), min(chunks, len(loader))):
+            for step in start.filter(next(loader.batches(chunk[None, None]))):
                 assert step.survival is not None
                 happened, expected, frailty, inputs, covariance = (each[0] for each in step.survival)
                 regressors = start.hazard.regressors(inputs)[:, None].repeat(1, happened.shape[1], 1)

@@ -20,7 +20,8 @@ from ctp_engine.learning.fisher import Scores, likelihood_scores
 from ctp_engine.learning.graph_sampler import Candidates, InclusionPrior
 from ctp_engine.learning.objective import prior_precisions
 from ctp_engine.learning.spike_and_slab import EDGE_PRIOR, SpikeAndSlab
-from ctp_engine.learning.starts import StartTraining
+from ctp_engine.learning.starts import Start
+from ctp_engine.learning.training import torch_generator
 
 _DRAWN = ("intercept", "decay", "feedthrough", "output_weight", "saturation")
 _INTEGRATED = ("process_noise", "process_loading", "measurement_noise", "measurement_loading", "initial_sd")
@@ -37,30 +38,24 @@ class PosteriorMembers:
     evidence: Float[np.ndarray, "member effect cause"]  # the posterior probability of each fixed edge
 
 
-def posterior_members(
-    start: NeuralODE,
-    effects: InputEffects,
-    count: int,
-    training: StartTraining,
-    windows: Int[np.ndarray, " window"],
-) -> PosteriorMembers:
-    """`count` members around one `start`, which has these `effects` and was trained on these `windows`."""
-    space, trainer, constraints, rng = start.space, training.trainer, training.constraints, training.trainer.rng
+def posterior_members(start: Start, count: int) -> PosteriorMembers:
+    """`count` members around one `start`."""
+    model, space, constraints, rng = start.model, start.model.space, start.constraints, start.rng
     allowed, fixed = (
-        space.input_mask(edges, training.settings.clock) for edges in (constraints.allowed, constraints.fixed)
+        space.input_mask(edges, start.settings.clock) for edges in (constraints.allowed, constraints.fixed)
     )
     # A hidden cause that the start does without has no scale, and the likelihood is not Gaussian in its links.
     features, hidden = space.state_index.features, space.state_index.hidden
-    allowed[features, hidden] &= start.mask[0, features, hidden].cpu().numpy() > 0
+    allowed[features, hidden] &= model.mask[0, features, hidden].cpu().numpy() > 0
     fixed &= allowed
     # Every allowed input is opened with weights of 0, which changes nothing but gives its slope a gradient.
-    opened = replace(start.with_gains(start.mask), mask=torch.tensor(allowed[None]).to(start.mask))
-    names = [name for name in ("linear", *_DRAWN, *_INTEGRATED) if name in start.weights]
-    samples = math.ceil(_SAMPLES * trainer.dataset.batch_factor)
+    opened = replace(model.with_gains(model.mask), mask=torch.tensor(allowed[None]).to(model.mask))
+    names = [name for name in ("linear", *_DRAWN, *_INTEGRATED) if name in model.weights]
+    samples = math.ceil(_SAMPLES * start.batch_factor)
     scores = likelihood_scores(
-        opened, names, trainer.dataset, rng.permutation(windows)[:_MAX_WINDOWS], samples, trainer.generator
+        opened, names, start.loader, rng.permutation(len(start.loader))[:_MAX_WINDOWS], samples, torch_generator(rng)
     )
-    coordinates = _Coordinates.of(opened, names, effects, allowed, fixed, training.settings.threshold)
+    coordinates = _Coordinates.of(opened, names, start.effects, allowed, fixed, start.settings.threshold)
     coordinates = coordinates.screened(scores)
     precision, shift = _gaussian_likelihood(scores, coordinates)
 

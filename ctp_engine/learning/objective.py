@@ -1,9 +1,10 @@
 """The terms that join the likelihood in Eq. 10: priors on the weights, sparsity, and the acyclicity constraint."""
 
 import math
+from dataclasses import dataclass
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 
 from ctp_engine.dynamics.neural_ode import NeuralODE
@@ -40,6 +41,7 @@ _PRIOR_SDS = {
 # The same for the initial correlations: of a state with its own random effects, of two states, and of all else.
 _WITHIN_STATE_SD, _BETWEEN_STATES_SD, _OTHER_CORRELATION_SD = 1.0, 0.25, 0.02
 _LOG_PENALTY_SCALE = 0.02  # below this connectivity, the log penalty acts like an L1 penalty
+_MULTIPLIER_INTERVAL = 15  # steps between updates of the augmented Lagrangian
 _REFERENCE_PATIENTS = 100  # the size of cohort for which `Settings.sparsity` is stated
 _PATIENTS_AT_FULL_BAR = 300  # the default bar is then above 5 standard errors, and a higher one drops weak true edges
 
@@ -98,16 +100,33 @@ class AugmentedLagrangian:
     """Algorithm 1's multiplier `alpha` and penalty `rho` for each model, under the standard update with caps."""
 
     def __init__(self, model: NeuralODE) -> None:
-        self.alpha = model.mask.new_zeros(model.n_models)
-        self.rho = self.alpha + 0.1
-        self._last_violation = self.alpha + torch.inf
+        self._state = model.mask.new_tensor([[0.0], [0.1], [torch.inf]]).repeat(1, model.n_models)
 
-    def __call__(self, model: NeuralODE, update: bool) -> Float[Tensor, " model"]:
-        features = model.space.state_index.features
+    def __call__(self, model: NeuralODE, update: Bool[Tensor, ""]) -> Float[Tensor, " model"]:
+        features, (alpha, rho, last_violation) = model.space.state_index.features, self._state
         violation = cyclicity(model.vector_field.connectivity()[:, features, features])
-        if update:
-            now = violation.detach()
-            self.alpha = (self.alpha + self.rho * now).clamp(max=3.0)
-            self.rho = torch.where(now > self._last_violation / 4, 3 * self.rho, self.rho).clamp(max=10.0)
-            self._last_violation = now
-        return self.alpha * violation + self.rho / 2 * violation**2
+        now = violation.detach()
+        raised = torch.where(now > last_violation / 4, 3 * rho, rho)
+        updated = torch.stack([(alpha + rho * now).clamp(max=3.0), raised.clamp(max=10.0), now])
+        alpha, rho, _ = self._state.copy_(torch.where(update, updated, self._state))
+        return alpha * violation + rho / 2 * violation**2
+
+
+@dataclass(frozen=True)
+class GraphPenalty:
+    """The sparsity penalty, which grows during the `warm_up`, and after it the acyclicity constraint."""
+
+    settings: Settings
+    penalised: Float[Tensor, "#model state input"]
+    patients: float
+    warm_up: float = 0.0  # in steps
+    lagrangian: AugmentedLagrangian | None = None
+
+    def __call__(self, models: NeuralODE, step: Float[Tensor, ""]) -> Float[Tensor, " model"]:
+        loss = sparsity_penalty(models, self.settings, self.penalised, self.patients)
+        if self.warm_up:
+            loss = loss * (step / self.warm_up).clamp(max=1.0)
+        if self.lagrangian:
+            is_warm = step >= self.warm_up
+            loss = loss + is_warm * self.lagrangian(models, update=is_warm & (step % _MULTIPLIER_INTERVAL == 0))
+        return loss

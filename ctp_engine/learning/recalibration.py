@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
+from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.ensemble.bias_correction import N_BIAS_REGRESSORS
 from ctp_engine.ensemble.ensemble import Ensemble
 from ctp_engine.evaluation.card import EventValidation
@@ -21,9 +22,8 @@ def recalibrate_hazards(
 ) -> tuple[Ensemble, dict[str, EventValidation]]:
     """The ensemble with its correction, and the card's figures, in which each fold has that of the other folds."""
     folds, knots = np.unique(context.fold[patients]).tolist(), step_knots(ensemble)
-    rows = LandmarkHazards.concatenate(
-        [_out_of_bag(context, ensemble, patients[context.fold[patients] == fold]) for fold in folds]
-    )
+    tasks = [_out_of_bag(context, ensemble, patients[context.fold[patients] == fold]) for fold in folds]
+    rows = LandmarkHazards.concatenate(list(context.workers.map(LandmarkHazards.of, tasks)))
     coefficients, fold_of_row = hazard_coefficients(rows, knots), context.fold[rows.patient]
     judged = LandmarkHazards.concatenate(
         [
@@ -59,9 +59,11 @@ def hazard_coefficients(
     return coefficients
 
 
-def _out_of_bag(context: FitContext, ensemble: Ensemble, patients: Int[np.ndarray, " chosen"]) -> LandmarkHazards:
-    """Of one fold. A risk is far from linear in the state, so the members that left it out share all the draws."""
+def _out_of_bag(
+    context: FitContext, ensemble: Ensemble, patients: Int[np.ndarray, " chosen"]
+) -> tuple[Ensemble, Cohort, Bool[np.ndarray, " patient"]]:
+    """The arguments of `LandmarkHazards.of` for one fold. A risk is far from linear in the state, so the members that
+    left it out share all the draws."""
     own = np.flatnonzero(context.is_unseen[:, patients[0]])
     members = ensemble.members.select(np.sort(np.resize(own, ensemble.members.n_models)))
-    is_chosen = np.isin(np.arange(len(context.fold)), patients)
-    return LandmarkHazards.of(replace(ensemble, members=members), context.cohort, is_chosen)
+    return replace(ensemble, members=members), context.cohort, np.isin(np.arange(len(context.fold)), patients)

@@ -1,6 +1,7 @@
 """The stages of a fit, in their order. Each begins by naming itself and its share of the fit's time."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from ctp_engine.dynamics.histories import Histories
 from ctp_engine.dynamics.neural_ode import NeuralODE
 from ctp_engine.ensemble.bias_correction import N_BIAS_REGRESSORS
 from ctp_engine.ensemble.draws import MemberDraws
@@ -20,13 +22,14 @@ from ctp_engine.evaluation.card import ForecastValidation
 from ctp_engine.evaluation.validation import validate_forecasts
 from ctp_engine.learning.calibration import Calibration, cross_fitted_forecasts
 from ctp_engine.learning.context import FitContext
+from ctp_engine.learning.descent import Budget
 from ctp_engine.learning.edges import inputs_at_visits
 from ctp_engine.learning.fast_links import with_other_orders
 from ctp_engine.learning.hazards import with_posterior_hazards
-from ctp_engine.learning.laplace import posterior_members
+from ctp_engine.learning.laplace import PosteriorMembers, posterior_members
 from ctp_engine.learning.members import diverse_members
 from ctp_engine.learning.recalibration import recalibrate_hazards
-from ctp_engine.learning.training import Budget
+from ctp_engine.learning.starts import Start
 from ctp_engine.learning.votes import count_event_votes, count_votes
 from ctp_engine.questions.plausible import cohort_range
 from ctp_engine.questions.relation import with_directions
@@ -57,37 +60,36 @@ def refit_on_graphs(context: FitContext, starts: NeuralODE) -> NeuralODE:
 def draw_members(context: FitContext, starts: NeuralODE) -> tuple[NeuralODE, Float[np.ndarray, "member outcome cause"]]:
     """The members, and each one's evidence for the edges that all of them simulate."""
     context.progress.begin("Drawing the members", 0.1)
-    members, evidence = _draw_dynamics(context, starts)
-    if context.space.events:
-        own = [np.flatnonzero(context.start_of_member == start) for start in range(starts.n_models)]
-        parts, of_events = zip(
-            *(
-                with_posterior_hazards(members.select(own[start]), starts.select([start]), context.training, windows)
-                for start, windows in enumerate(context.training.resamples)
-            ),
-            strict=True,
-        )
-        members, evidence = NeuralODE.concatenate(parts), np.concatenate([evidence, np.concatenate(of_events)], axis=1)
-    _require_finite(*members.weights.values())
-    return members, evidence
-
-
-def _draw_dynamics(
-    context: FitContext, starts: NeuralODE
-) -> tuple[NeuralODE, Float[np.ndarray, "member effect cause"]]:
     training, settings, start_of_member = context.training, context.training.settings, context.start_of_member
+    pushed = None
     if settings.state == "encoder" or not settings.identify:
         resamples = [training.resamples[start] for start in start_of_member]
         budget = Budget(context.steps(50), batch_size=12, learning_rate=0.006)
         members = diverse_members(training.trainer, starts.select(start_of_member), resamples, budget, settings.push)
         strength = context.space.edge_strength(context.input_effects(members).strength)
-        return members, (strength >= settings.threshold).astype(float)
+        pushed = PosteriorMembers(members, (strength >= settings.threshold).astype(float))
+
+    def tasks() -> Iterator[tuple[Start, int, PosteriorMembers | None]]:
+        for position, start in enumerate(context.one_by_one(starts)):
+            own = np.flatnonzero(start_of_member == position)
+            yield start, len(own), pushed and PosteriorMembers(pushed.members.select(own), pushed.evidence[own])
+
     drawn = []
-    for position, (count, windows) in enumerate(zip(np.bincount(start_of_member), training.resamples, strict=True)):
-        start = starts.select([position])
-        drawn.append(posterior_members(start, context.input_effects(start), int(count), training, windows))
-        context.progress.advance(1 / starts.n_models)
-    return NeuralODE.concatenate([each.members for each in drawn]), np.concatenate([each.evidence for each in drawn])
+    for each in context.workers.map(_members_of, tasks()):
+        drawn.append(each)
+        context.progress.advance(0.0 if pushed else 1 / starts.n_models)
+    members = NeuralODE.concatenate([each.members for each in drawn])
+    _require_finite(*members.weights.values())
+    return members, np.concatenate([each.evidence for each in drawn])
+
+
+def _members_of(start: Start, count: int, pushed: PosteriorMembers | None) -> PosteriorMembers:
+    """With their dynamics from the posterior, unless Algorithm 3 has `pushed` them apart."""
+    drawn = pushed or posterior_members(start, count)
+    if not start.model.space.events:
+        return drawn
+    members, of_events = with_posterior_hazards(drawn.members, start)
+    return PosteriorMembers(members, np.concatenate([drawn.evidence, of_events], axis=1))
 
 
 def assemble(
@@ -126,11 +128,14 @@ def calibrate(context: FitContext, ensemble: Ensemble) -> tuple[Ensemble, Interv
     rng, space = context.training.trainer.rng, context.space
     patients = rng.permutation(np.flatnonzero(context.is_unseen.any(0) & (context.cohort.follow_up > 0)))
     most = math.ceil(_MAX_CALIBRATION_PATIENTS * context.dataset.batch_factor)
-    patients = patients[:most]
-    histories, is_unseen = context.histories.select(patients), context.is_unseen[:, patients]
-    backtests = []
-    for share in (0.5, rng.uniform(0.0, 0.8, len(patients))):
-        backtests.append(Backtest.of(ensemble, context.cohort, histories, share, is_unseen))
+    is_chosen = np.isin(np.arange(len(context.fold)), patients[:most])
+    cohort, backtests = context.cohort.take(is_chosen[context.cohort.patient_index]), []
+    histories, is_unseen = Histories.of(cohort, space), context.is_unseen[:, is_chosen]
+    shares = (0.5, rng.uniform(0.0, 0.8, len(histories)))
+    for backtest in context.workers.map(
+        Backtest.of, [(ensemble, cohort, histories, each, is_unseen) for each in shares]
+    ):
+        backtests.append(backtest)
         context.progress.advance(0.5)
     _require_finite(*(torch.tensor(backtest.mean) for backtest in backtests))
     calibration = Calibration.fit(backtests, space)

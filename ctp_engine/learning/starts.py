@@ -4,24 +4,24 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from jaxtyping import Float, Int
-from torch import Tensor
+from jaxtyping import Float
 
 from ctp_engine.cohort.schema import HIDDEN
+from ctp_engine.dynamics.batches import BatchLoader
 from ctp_engine.dynamics.neural_ode import NeuralODE
 from ctp_engine.dynamics.state_space import StateSpace
+from ctp_engine.learning.descent import Budget
+from ctp_engine.learning.edges import InputEffects
 from ctp_engine.learning.knowledge import EdgeConstraints, Edges
-from ctp_engine.learning.objective import AugmentedLagrangian, sparsity_penalty
+from ctp_engine.learning.objective import AugmentedLagrangian, GraphPenalty
 from ctp_engine.learning.settings import Settings
-from ctp_engine.learning.training import Budget, Regulariser, Trainer, mean_size
-
-_MULTIPLIER_INTERVAL = 15  # steps between updates of the augmented Lagrangian
+from ctp_engine.learning.training import Resamples, Trainer, mean_size
 
 
 @dataclass(frozen=True)
 class StartTraining:
     trainer: Trainer
-    resamples: list[Int[np.ndarray, " _"]]  # of windows, one per start
+    resamples: Resamples
     settings: Settings
     constraints: EdgeConstraints
 
@@ -45,16 +45,13 @@ class StartTraining:
         """
         edges = self.constraints.allowed & ~self.constraints.required
         edges[:, starts.space.nodes.index(HIDDEN)] = False
-        penalty, warm_up = self._penalty(starts, edges), budget.steps / 2
-        lagrangian = None if self.constraints.feedback else AugmentedLagrangian(starts)
-
-        def regulariser(models: NeuralODE, step: int) -> Tensor:
-            loss = min(1.0, step / warm_up) * penalty(models, step)
-            if lagrangian and step >= warm_up:
-                loss = loss + lagrangian(models, update=step % _MULTIPLIER_INTERVAL == 0)
-            return loss
-
-        return self.trainer.run(starts, budget, self.resamples, regulariser)
+        penalty, feedback = replace(self._penalty(starts, edges), warm_up=budget.steps / 2), self.constraints.feedback
+        return self.trainer.run(
+            starts,
+            budget,
+            self.resamples,
+            lambda group: replace(penalty, lagrangian=None if feedback else AugmentedLagrangian(group)),
+        )
 
     def cut(self, starts: NeuralODE, strength: Float[np.ndarray, "model state input"]) -> NeuralODE:
         """Each start with its own graph: the edges that reach the threshold, less the weakest of any cycle."""
@@ -77,10 +74,23 @@ class StartTraining:
     def refit(self, starts: NeuralODE, budget: Budget) -> NeuralODE:
         """On fixed graphs. Only the inputs that no cut has judged, time and treatments, keep their penalty."""
         penalty = self._penalty(starts, self.constraints.fixed & ~self.constraints.required)
-        return self.trainer.run(starts, budget, self.resamples, penalty)
+        return self.trainer.run(starts, budget, self.resamples, lambda _: penalty)
 
-    def _penalty(self, starts: NeuralODE, edges: Edges) -> Regulariser:
+    def _penalty(self, starts: NeuralODE, edges: Edges) -> GraphPenalty:
         """On these edges and on time. Self-loops are free."""
         mask = starts.space.input_mask(edges, self.settings.clock)
         penalised = torch.tensor(mask & ~np.eye(*mask.shape, dtype=np.bool_)).to(starts.mask)[None]
-        return lambda models, _: sparsity_penalty(models, self.settings, penalised, mean_size(self.resamples))
+        return GraphPenalty(self.settings, penalised, mean_size(self.resamples))
+
+
+@dataclass(frozen=True)
+class Start:
+    """One trained start, with all that a worker needs to draw members around it."""
+
+    model: NeuralODE
+    effects: InputEffects
+    loader: BatchLoader  # of the windows that it was trained on
+    batch_factor: float
+    settings: Settings
+    constraints: EdgeConstraints
+    rng: np.random.Generator

@@ -1,90 +1,94 @@
-"""Gradient descent on a batch of models, each with its own sample of patients."""
+"""Training independent models, each on its own sample of patients: in groups on the workers, or together on a GPU."""
 
-import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
-from jaxtyping import Float, Int
-from torch import Tensor
+from jaxtyping import Int
 
+from ctp_engine.dynamics.batches import BatchLoader, active_counts
 from ctp_engine.dynamics.neural_ode import NeuralODE
+from ctp_engine.learning.cost import starts_per_group
+from ctp_engine.learning.cuda_graph import replayed
 from ctp_engine.learning.dataset import Dataset
-from ctp_engine.learning.objective import prior_precisions
+from ctp_engine.learning.descent import Budget, Descent, Regulariser
+from ctp_engine.learning.workers import Workers
 
-Regulariser = Callable[[NeuralODE, int], Tensor]  # of the models and the step: a further loss per model
+_ROUND = 15  # steps that a worker takes between two reports of the progress
 
-
-@dataclass(frozen=True)
-class Budget:
-    """Of one run of the optimiser."""
-
-    steps: int
-    batch_size: int
-    learning_rate: float
+Resamples = list[Int[np.ndarray, " _"]]  # of windows, one per model
 
 
 @dataclass(frozen=True)
 class Trainer:
     dataset: Dataset
     rng: np.random.Generator
-    generator: torch.Generator | None
     likelihood: bool  # goes to `NeuralODE.loss`
-    on_step: Callable[[float], None]  # is given each step's share of its run
+    on_progress: Callable[[float], None]  # is given each further share of a run
+    workers: Workers
 
     def run(
         self,
-        model: NeuralODE,
+        models: NeuralODE,
         budget: Budget,
-        resamples: list[Int[np.ndarray, " _"]],
-        regulariser: Regulariser | None = None,
-        trainable: Collection[str] | None = None,
+        resamples: Resamples,
+        regulariser_of: Callable[[NeuralODE], Regulariser],
     ) -> NeuralODE:
-        """Maximum a posteriori estimation with Adam, on a flat row of weights and a resample of windows per model."""
-        names = [name for name in model.weights if trainable is None or name in trainable]
-        shapes = [model.weights[name].shape for name in names]
-        widths = [math.prod(shape[1:]) for shape in shapes]
-        flat = torch.cat([model.weights[name].flatten(1) for name in names], dim=1).requires_grad_()
-        precisions = prior_precisions(model)
-        precision = torch.cat([precisions[name].flatten() for name in names]) / mean_size(resamples)
+        """`regulariser_of` is called once for each group of the models."""
+        loader = self.dataset.loader
+        windows = self.dataset.shuffled(resamples, budget.steps, budget.batch_size, self.rng)
+        size = models.n_models
+        if loader.device.type == "cpu":
+            size = starts_per_group(models.space.state_index.n_states, loader.length.mean(), *windows.shape)
+        groups = np.array_split(np.arange(models.n_models), -(-models.n_models // size))
+        descents = [
+            self.descent(group, budget, resamples, regulariser_of(group)) for group in map(models.select, groups)
+        ]
+        if loader.device.type == "cuda" and models.estimator == "filter":  # the encoder draws numbers on the host
+            ordered, longest = loader.longest_first(windows)
+            n_active = active_counts(longest.max(0))
+            for _ in replayed(lambda patients: descents[0].step(loader.gather(patients, n_active)), ordered):
+                self.on_progress(1 / budget.steps)
+            return descents[0].model
+        workers = self.workers if len(groups) > 1 else Workers()
+        for of_round in np.split(windows, range(_ROUND, budget.steps, _ROUND)):
+            tasks = [(each, *_only(loader, of_round[:, group])) for each, group in zip(descents, groups, strict=True)]
+            descents = list(workers.map(_advanced, tasks))
+            self.on_progress(len(of_round) / budget.steps)
+        return NeuralODE.concatenate([each.model for each in descents])
 
-        def unflatten(values: Tensor) -> NeuralODE:
-            parts = zip(names, values.split(widths, dim=1), shapes, strict=True)
-            return model.with_weights({name: part.reshape(shape) for name, part, shape in parts})
-
-        optimiser, clip = torch.optim.Adam([flat], betas=(0.9, 0.97)), _AdaptiveClipping(flat)
-        steps = budget.steps
-        for step, batch in enumerate(self.dataset.shuffled(resamples, steps, budget.batch_size, self.rng)):
-            current = unflatten(flat)
-            loss = current.loss(batch, self.generator, self.likelihood).mean(1)
-            if regulariser:
-                loss = loss + regulariser(current, step)
-            flat.grad = clip(torch.autograd.grad(loss.sum(), flat)[0]) + precision * flat.detach()
-            optimiser.param_groups[0]["lr"] = budget.learning_rate * _schedule((step + 0.5) / steps)
-            optimiser.step()
-            self.on_step(1 / steps)
-        return unflatten(flat.detach())
+    def descent(
+        self,
+        models: NeuralODE,
+        budget: Budget,
+        resamples: Resamples,
+        regulariser: Regulariser | None,
+        trainable: Collection[str] | None = None,
+    ) -> Descent:
+        loss = partial(NeuralODE.loss, generator=torch_generator(self.rng), likelihood=self.likelihood)
+        return Descent(models, budget, mean_size(resamples), loss, regulariser, trainable)
 
 
-def mean_size(resamples: list[Int[np.ndarray, " _"]]) -> float:
+def torch_generator(rng: np.random.Generator) -> torch.Generator:
+    """An independent one. It is on the CPU, so that the numbers do not depend on the device."""
+    return torch.Generator().manual_seed(int(rng.spawn(1)[0].integers(2**63)))
+
+
+def mean_size(resamples: Resamples) -> float:
     return sum(map(len, resamples)) / len(resamples)
 
 
-def _schedule(done: float) -> float:
-    """The factor on the learning rate: a linear warm-up, a plateau and a linear decay."""
-    return min(done / 0.08, 1.0) * min(1.0, 0.01 + (1 - done) / 0.6)
+def _only(
+    loader: BatchLoader, windows: Int[np.ndarray, "step model window"]
+) -> tuple[BatchLoader, Int[np.ndarray, "step model window"]]:
+    """The loader of just these windows, and their numbers in it."""
+    used, numbers = np.unique(windows, return_inverse=True)
+    return loader.select(used), numbers.reshape(windows.shape)
 
 
-class _AdaptiveClipping:
-    """Clips each model's gradient at twice its running norm, so that one outlying patient cannot throw it off.
-    A gradient that is not finite becomes 0."""
-
-    def __init__(self, weights: Float[Tensor, "model weight"]) -> None:
-        self._running_norm = weights.new_full((len(weights), 1), torch.inf)
-
-    def __call__(self, gradient: Float[Tensor, "model weight"]) -> Float[Tensor, "model weight"]:
-        norm, running = gradient.norm(dim=1, keepdim=True), self._running_norm
-        clipped, is_usable = torch.minimum(norm, 2 * running), norm.isfinite() & (norm > 0)
-        self._running_norm = torch.where(is_usable, torch.minimum(0.9 * running + 0.1 * clipped, 4 * clipped), running)
-        return torch.where(is_usable, gradient * (clipped / norm), 0.0)
+def _advanced(descent: Descent, loader: BatchLoader, windows: Int[np.ndarray, "step model window"]) -> Descent:
+    for batch in loader.batches(windows):
+        descent.step(batch)
+    return descent

@@ -85,7 +85,7 @@ def untreated_course(
 def _posterior(ensemble: Ensemble, histories: Histories, with_past: bool) -> PosteriorDraws:
     """Each member reads the histories itself. The smoother keeps every knot's covariance, so on a long history of a
     wide table, or for many patients, the members take turns."""
-    members, loader = ensemble.state_estimators, BatchLoader(histories, ensemble.device, torch.float64)
+    members, loader = ensemble.state_estimators, BatchLoader.of(histories, ensemble.device, torch.float64)
     knots = int(histories.length.max()) if with_past else 1
     elements = members.n_models * len(histories) * ensemble.space.state_index.n_augmented**2
     turns = max(
@@ -157,7 +157,7 @@ def _process_noise(
     members = ensemble.members
     jacobian = members.vector_field.linearise(state, random_effects, exogenous)[1]
     rate = jacobian.diagonal(dim1=-2, dim2=-1).clamp(max=-0.01)[:, :, None]
-    intensity = members.noise.process_covariance.diagonal(dim1=-2, dim2=-1)[:, :, None]
+    intensity = members.noise.process_factor.square().sum(-1)[:, None, None]
     sd = (intensity * torch.expm1(2 * rate * elapsed) / (2 * rate)).sqrt()
     forcing = (sd[:, :, 1:] - sd[:, :, :-1] * (rate * STEP_SIZE).exp()) * rate / torch.expm1(rate * STEP_SIZE)
     parts = torch.stack([sd[:, :, 1:], forcing])

@@ -15,8 +15,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
+import psutil
+
 from ctp_engine import Cohort, EffectModel, InputError, Model, ValidationReport, load
 
+from .. import device
 from ..faults import log_fault
 from ..shelf import Shelf
 from ..study import Study
@@ -48,13 +51,17 @@ class Job:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
-        self._thread = threading.Thread(target=self._run, args=(options,), daemon=True)
+        placed = {} if kind == "validation" else {"device": device.chosen}  # a validation runs where its model is
+        self._thread = threading.Thread(target=self._run, args=(placed | options,), daemon=True)
         self._thread.start()
 
     def cancel(self) -> None:
         if self.state == "running":
             self.state = "cancelled"
-            self._process.kill()
+            with suppress(psutil.NoSuchProcess):
+                fit = psutil.Process(self._process.pid)
+                for process in [fit, *fit.children(recursive=True)]:
+                    process.kill()
 
     def wait(self) -> None:
         self._thread.join()
@@ -71,7 +78,7 @@ class Job:
                 if self.kind == "validation":
                     self.validation = pickle.loads(result)  # only our own worker wrote it
                 else:
-                    self.study = Study(self.title, load(result), self.cohort)
+                    self.study = Study(self.title, load(result, device.chosen), self.cohort)
                     with suppress(InputError):  # the page says that it is not saved, and offers the download
                         if self._shelf:
                             self._shelf.add(self.study.key, self.title, self.study.model)

@@ -12,7 +12,7 @@ import streamlit as st
 
 from ctp_engine import EffectModel, InputError, Model, load
 
-from .. import blocks, escaping, navigation, state
+from .. import blocks, device, escaping, navigation, state
 from ..shelf import Entry
 from ..study import Study, add_study, own_studies, saved_study, select_study, shelf
 
@@ -89,7 +89,7 @@ def _from_file() -> None:
     if (file := st.file_uploader("The zip file of a model, as it was downloaded", key=slot)) is None:
         return
     try:
-        study = Study(PurePath(file.name).stem, load(file.getvalue()), None)
+        study = Study(PurePath(file.name).stem, load(file.getvalue(), device.chosen), None)
         shelf().add(study.key, study.title, study.model)
     except InputError as error:
         st.error(escaping.markdown(error))

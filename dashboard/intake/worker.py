@@ -2,10 +2,11 @@
 
 import base64
 import json
+import os
 import pickle
 import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -22,7 +23,9 @@ def _validate(cohort: Cohort, model: Model, folds: int, progress: Callable[[floa
 
 
 def main() -> None:
-    reports = sys.stdout
+    # The reports get a pipe that a fit's own workers do not inherit, so it closes when this process ends.
+    reports = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
 
     def report(**fields: Any) -> None:
         print(json.dumps(fields), file=reports, flush=True)  # fails, and so ends the fit, once the server is gone
@@ -31,11 +34,10 @@ def main() -> None:
     kind, cohort, options = pickle.load(sys.stdin.buffer)
     options["progress"] = lambda done, stage: report(done=done, stage=stage)
     try:
-        with redirect_stdout(sys.stderr):
-            if kind == "validation":
-                result = pickle.dumps(_validate(cohort, **options))
-            else:
-                result = (fit if kind == "ctp" else fit_effects)(cohort, **options).to_zip()
+        if kind == "validation":
+            result = pickle.dumps(_validate(cohort, **options))
+        else:
+            result = (fit if kind == "ctp" else fit_effects)(cohort, **options).to_zip()
         report(result=base64.b64encode(result).decode())
     except (InputError, FitError) as error:
         report(error=str(error))

@@ -63,7 +63,7 @@ def test_the_filters_update_for_an_event_is_nearly_the_exact_integral(mortal_mod
 def test_the_time_at_risk_runs_from_entry_to_the_end_however_histories_are_cut(mortal, mortal_model):
     cohort, space = mortal(40, 2), mortal_model.ensemble.space
     histories = Histories.of(cohort, space, cohort.endings)
-    batch = BatchLoader(histories, CPU).all_patients()
+    batch = BatchLoader.of(histories, CPU).all_patients()
     followed = (cohort.endings.time - cohort.first_times) / space.time_scale.unit
     np.testing.assert_allclose(batch.at_risk.sum(0).ravel(), followed, rtol=1e-5)
     np.testing.assert_array_equal(batch.event.sum(0).ravel(), cohort.endings.event + 1)

@@ -79,14 +79,14 @@ def test_on_a_linear_model_the_filter_and_smoother_give_the_exact_posterior():
     noise.degrees_of_freedom = torch.full_like(noise.degrees_of_freedom, 1e7)
     visits = pd.DataFrame({"id": 0, "t": [0, 0.1, 0.25, 0.3], "a": [0.5, np.nan, 0.8, 0.4], "b": [-1, -0.6, np.nan, 0]})
     histories = Histories.of(ctp.read_cohort(visits, id="id", time="t"), network.space)
-    batch = BatchLoader(histories, CPU, torch.float64).all_patients()
+    batch = BatchLoader.of(histories, CPU, torch.float64).all_patients()
     steps = list(kalman_filter(field, noise, batch))
     nll = marginal_nll(steps, noise, batch)
 
     # The vector is 3 states, 3 offsets and the constant 1. Van Loan's exponential gives each step exactly.
     drift, diffusion = np.zeros((2, 7, 7))
     drift[:3] = np.c_[field.linear[0, :, :3] - field.decay[0, 0].diag(), np.eye(3), network.weights["intercept"][0]]
-    diffusion[:3, :3] = noise.process_covariance[0, 0]
+    diffusion[:3, :3] = noise.process_factor[0] @ noise.process_factor[0].T
     root = noise.initial_cholesky[0, 0, :6].numpy()
     mean, covariance = (
         np.r_[noise.initial_mean(batch.static, batch.time[0])[0, 0, :6], 1],

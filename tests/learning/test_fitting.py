@@ -10,7 +10,7 @@ import torch
 from scipy import linalg
 
 import ctp_engine as ctp
-from ctp_engine.learning import training
+from ctp_engine.learning import descent
 from ctp_engine.learning.objective import cyclicity
 
 QUICK = {"effort": 0.02, "members": 4, "device": "cpu"}
@@ -129,7 +129,7 @@ def test_progress_rises_to_one_and_can_cancel():
 
 
 def test_a_fit_that_diverges_says_so(monkeypatch):
-    monkeypatch.setattr(training, "_schedule", lambda _: float("nan"))
+    monkeypatch.setattr(descent, "_schedule", lambda _: float("nan"))
     with pytest.raises(ctp.FitError, match="diverged"):
         ctp.fit(linear_cohort([[-0.4, 0], [0.6, -0.4]], 30), **QUICK)
 

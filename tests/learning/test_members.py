@@ -10,9 +10,11 @@ import ctp_engine as ctp
 from ctp_engine.dynamics.histories import Histories
 from ctp_engine.ensemble.draws import MemberDraws
 from ctp_engine.learning.dataset import Dataset
+from ctp_engine.learning.descent import Budget
 from ctp_engine.learning.edges import states_at_visits
 from ctp_engine.learning.members import diverse_members, random_hold_effects
-from ctp_engine.learning.training import Budget, Trainer
+from ctp_engine.learning.training import Trainer
+from ctp_engine.learning.workers import Workers
 
 
 def test_pushing_moves_the_members_effects_apart_while_they_still_fit(planted, planted_model):
@@ -20,7 +22,7 @@ def test_pushing_moves_the_members_effects_apart_while_they_still_fit(planted, p
     dataset = Dataset.of(Histories.of(planted(100, 5, visits=4), clones.space), torch.device("cpu"))
     states, everyone, disagreement = states_at_visits(clones, dataset, 64), dataset.loader.all_patients(4), {}
     for push in (0.0, 5.0):
-        trainer = Trainer(dataset, np.random.default_rng(0), torch.Generator(), True, lambda _: None)
+        trainer = Trainer(dataset, np.random.default_rng(0), True, lambda _: None, Workers())
         members = diverse_members(trainer, clones, [np.arange(100)] * 4, Budget(15, 12, 0.006), push)
         disagreement[push] = random_hold_effects(members, *states, torch.Generator().manual_seed(0)).std(0).mean()
         assert members.loss(everyone, None).mean() < clones.loss(everyone, None).mean() + 1.5

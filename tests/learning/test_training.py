@@ -10,7 +10,7 @@ from ctp_engine.learning.dataset import Dataset
 def test_one_long_history_is_kept_whole_in_pieces_no_longer_than_the_others(planted, planted_model):
     long = planted(1, 2, visits=200).to_frame().assign(patient="long")
     cohort = ctp.read_cohort(pd.concat([planted(20, 1, visits=9).to_frame(), long]))
-    windows = Dataset.of(Histories.of(cohort, planted_model.ensemble.space), torch.device("cpu")).loader.histories
+    windows = Dataset.of(Histories.of(cohort, planted_model.ensemble.space), torch.device("cpu")).loader
     assert (windows.length.max(), windows.length.sum()) == (9, 20 * 9 + 200)
 
 
