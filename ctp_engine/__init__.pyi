@@ -25,6 +25,7 @@ from .plots.figure import plot
 from .questions.answers import Answer, RiskAnswer, Sweep
 from .questions.benefit import Benefit
 from .questions.interventions import Cap, Hold, Intervention, Ramp, Schedule, Shift, When
+from .questions.patient_state import PatientState
 from .questions.risks import FEW_LEFT
 from .questions.searches import Target
 from .questions.sensitivity import e_value
@@ -50,6 +51,7 @@ __all__ = [
     "Intervention",
     "Knowledge",
     "Model",
+    "PatientState",
     "Ramp",
     "RiskAnswer",
     "Schedule",

@@ -30,6 +30,7 @@ from ctp_engine.questions.benefit import Benefit, cohort_benefit
 from ctp_engine.questions.contrast import compare_strategies
 from ctp_engine.questions.interventions import Do, PatientTime
 from ctp_engine.questions.levels import Level
+from ctp_engine.questions.patient_state import Patients, PatientState, state_of
 from ctp_engine.questions.relation import edge_relation, with_directions
 from ctp_engine.questions.searches import OutcomeSearch, Scenario, Target
 from ctp_engine.questions.times import Times
@@ -102,26 +103,32 @@ class Model(FittedModel):
         paths = self.ensemble.graphs.possible_outcomes[np.isin(space.nodes, list(names))]
         return names | {space.schema.outcomes[position] for position in np.flatnonzero(paths.any(0))}
 
-    def predict(self, patients: Cohort, times: Times, do: Do = (), *, solver: Solver = "rk4") -> Answer:
+    def patient_state(self, patient: Cohort) -> PatientState:
+        """Give it in place of this one `patient` to ask several questions, and their state is inferred only once."""
+        return state_of(patient, self.ensemble)
+
+    def predict(self, patients: Patients, times: Times, do: Do = (), *, solver: Solver = "rk4") -> Answer:
         """The patients' features at `times` (one sequence, or one per patient id) under the interventions `do`."""
         return answer_question(self.ensemble, patients, times, [do], ["treated"], solver=solver)["treated"][0]
 
-    def effect(self, patients: Cohort, times: Times, do: Do = (), *, solver: Solver = "rk4") -> Answer:
+    def effect(self, patients: Patients, times: Times, do: Do = (), *, solver: Solver = "rk4") -> Answer:
         """Treated minus untreated, paired member by member."""
         return answer_question(self.ensemble, patients, times, [do], ["effects"], solver=solver)["effects"][0]
 
-    def risk(self, patients: Cohort, times: Times, do: Do = (), event_free_at: PatientTime | None = None) -> RiskAnswer:
+    def risk(
+        self, patients: Patients, times: Times, do: Do = (), event_free_at: PatientTime | None = None
+    ) -> RiskAnswer:
         """Each event's cumulative incidence by `times`, for patients who are known to be free of all the events at
         `event_free_at`. By default that is their last visit."""
         return self._risks("treated", patients, times, do, event_free_at)
 
     def risk_effect(
-        self, patients: Cohort, times: Times, do: Do = (), event_free_at: PatientTime | None = None
+        self, patients: Patients, times: Times, do: Do = (), event_free_at: PatientTime | None = None
     ) -> RiskAnswer:
         """The treated risk minus the untreated one, paired member by member."""
         return self._risks("effects", patients, times, do, event_free_at)
 
-    def _risks(self, kind: AnswerKind, patients: Cohort, times: Times, do: Do, event_free_at: object) -> RiskAnswer:
+    def _risks(self, kind: AnswerKind, patients: Patients, times: Times, do: Do, event_free_at: object) -> RiskAnswer:
         if not self.schema.events:
             raise InputError("This model has no events. Fit one on a table that is read with a `status`.")
         answers = answer_question(self.ensemble, patients, times, [do], [kind], event_free_at=event_free_at)
@@ -129,7 +136,7 @@ class Model(FittedModel):
 
     def crossing(
         self,
-        patients: Cohort,
+        patients: Patients,
         times: Times,
         feature: str,
         above: float | None = None,
@@ -159,7 +166,7 @@ class Model(FittedModel):
         """
         return compare_strategies(self.ensemble, patients, times, do, versus, by, event_free_at)
 
-    def sweep(self, patients: Cohort, times: Times, scenarios: Sequence[Do], curves: bool = False) -> Sweep:
+    def sweep(self, patients: Patients, times: Times, scenarios: Sequence[Do], curves: bool = False) -> Sweep:
         """Forecasts and effects of several scenarios in one batch. With `curves`, each member's own are kept too."""
         return sweep_scenarios(self.ensemble, patients, times, list(scenarios), curves)
 
@@ -170,28 +177,28 @@ class Model(FittedModel):
         return cohort_benefit(self.ensemble, patients, outcome, time, do, versus, lower_is_better)
 
     def dose_response(
-        self, patient: Cohort, outcome: str, time: float, scenario: Scenario, values: Sequence[float]
+        self, patient: Patients, outcome: str, time: float, scenario: Scenario, values: Sequence[float]
     ) -> pd.DataFrame:
         """One patient's outcome at `time` under `scenario(value)`, with a row for each of the values.
 
         The columns are `value`, `untreated`, the treated `mean`, `min` and `max`, `effect`, `effect_min`, `effect_max`,
         `agreeing`, `finding` and `supported`.
         """
-        return OutcomeSearch(self.ensemble, patient, outcome, time).dose_response(scenario, values)
+        return OutcomeSearch(state_of(patient, self.ensemble), outcome, time).dose_response(scenario, values)
 
     def rank_levers(
-        self, patient: Cohort, outcome: str, start: float, time: float, lower_is_better: bool = True
+        self, patient: Patients, outcome: str, start: float, time: float, lower_is_better: bool = True
     ) -> pd.DataFrame:
         """Each modifiable ancestor of the outcome, held from `start` at the value that helps most; the best first.
 
         Only values that the cohort supports compete. A lever with none is given at its best value anyway, marked as not
         supported, after all the others. The columns are `feature` and those of `dose_response`.
         """
-        return OutcomeSearch(self.ensemble, patient, outcome, time).rank_levers(start, lower_is_better)
+        return OutcomeSearch(state_of(patient, self.ensemble), outcome, time).rank_levers(start, lower_is_better)
 
     def find_target(
         self,
-        patient: Cohort,
+        patient: Patients,
         outcome: str,
         time: float,
         scenario: Scenario,
@@ -206,7 +213,7 @@ class Model(FittedModel):
         With `between`, the gap to a neighbouring value that falls short is searched too. Levels have no such gap.
         The treatments `alongside` are given at every value, and may already be enough.
         """
-        search = OutcomeSearch(self.ensemble, patient, outcome, time)
+        search = OutcomeSearch(state_of(patient, self.ensemble), outcome, time)
         return search.find_target(scenario, values, target, lower_is_better, between, alongside)
 
     def relation(self, cause: str, effect: str) -> pd.DataFrame:

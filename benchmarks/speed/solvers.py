@@ -62,7 +62,7 @@ def engine(problem: Problem, step: float = STEP_SIZE) -> Tensor:
         states.append(end)
         quadratics.append(quadratic)
     course, knots = torch.stack(states, dim=2), step * np.arange(len(states))
-    path = DenseOutput(course[:, :, :-1], course[:, :, 1:], torch.stack(quadratics, dim=2))
+    path = DenseOutput.of(course[:, :, :-1], course[:, :, 1:], torch.stack(quadratics, dim=2))
     return path.at(
         *locate_steps(np.tile(knots, (count, 1)), np.tile(problem.times.tolist(), (count, 1)), length.device)
     )

@@ -157,7 +157,10 @@ class Cohort:
 
     def carried_forward(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
         """One or more columns of numbers, with each NaN replaced by the patient's last value before it."""
-        return pd.DataFrame(values).groupby(self.patient_index).ffill().to_numpy().reshape(values.shape)
+        is_kept = ~np.isnan(values)
+        is_kept[self.starts[:-1]] = True
+        rows = np.maximum.accumulate((is_kept.T * np.arange(len(values))).T)
+        return np.take_along_axis(values, rows, axis=0)
 
     def to_frame(self) -> pd.DataFrame:
         """`patient`, `time` and the chosen columns in their own units, sorted by patient and time. `<80` gives 80."""

@@ -73,7 +73,8 @@ class Conditioning(torch.autograd.Function):
         gain = whitening.bmm(rows)
         updated = covariance.baddbmm(gain.mT, gain, alpha=-1)
         updated.diagonal(0, 1, 2)[:, :n].add_(added_variance)
-        context.save_for_backward(rows.clone(), whitening, whitened, gain)  # the other rows can be freed
+        if any(context.needs_input_grad):
+            context.save_for_backward(rows.clone(), whitening, whitened, gain)  # the other rows can be freed
         return _batched(batch, whitened.bmm(gain)[:, 0], updated)
 
     @staticmethod

@@ -58,7 +58,7 @@ def kalman_filter(
     """The filter's steps, knot by knot. Each has the patients that are still active."""
     index, (at_knots, midway) = noise.index, exogenous_inputs(field, batch)
     mean = noise.initial_mean(batch.static, batch.time[0])
-    estimate = Gaussian(mean, (noise.initial_cholesky @ noise.initial_cholesky.mT).expand(*mean.shape, -1))
+    estimate = Gaussian(mean, noise.initial_covariance.expand(*mean.shape, -1))
     of_states, cross_covariance = estimate.covariance[..., index.states, index.states], None
     for knot, (active, exogenous, within) in enumerate(zip(batch.n_active, at_knots, midway, strict=True)):
         if active < estimate.mean.shape[1]:

@@ -73,6 +73,10 @@ class NoiseModel:
         self.jump_probability = (2 * weights["jump"] - 0.5).sigmoid()[:, None]
 
     @cached_property
+    def initial_covariance(self) -> Float[Tensor, "model 1 augmented augmented"]:
+        return self.initial_cholesky @ self.initial_cholesky.mT
+
+    @cached_property
     def student_t_power(self) -> Float[Tensor, "model 1 feature"]:
         return (self.degrees_of_freedom + 1) / 2
 

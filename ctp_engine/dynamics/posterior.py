@@ -1,6 +1,7 @@
 """Posterior draws of a patient's latent states and random effects, given all their visits."""
 
 from dataclasses import dataclass
+from itertools import islice
 
 import torch
 from jaxtyping import Float
@@ -39,51 +40,47 @@ def posterior_draws(
 def _filter_draws(
     model: NeuralODE, batch: Batch, standard_normal: Float[Tensor, "model 1 augmented"], with_past: bool
 ) -> PosteriorDraws:
-    steps: list[FilterStep] = []
-    index, residual = model.space.state_index, torch.zeros_like(batch.lower[0])
-    for knot, step in enumerate(model.filter(batch)):
+    index, steps, filtered, exogenous = model.space.state_index, list[FilterStep](), [], []
+    for step in model.filter(batch):
         steps = [*steps, step] if with_past else [step]
-        residual = _latest_residual(model, batch, knot, step.updated.mean[..., index.states], step.exogenous, residual)
-    states = [
-        _draw(
-            each.mean[..., index.states],
-            each.covariance[..., index.states, index.states],
-            standard_normal[..., index.states],
-        )
-        for each in rts_smoother(steps, model.noise)
+        filtered.append(step.updated.mean[..., index.states])
+        exogenous.append(step.exogenous)
+    last, own = _draw(steps[-1].updated.mean, steps[-1].updated.covariance, standard_normal), index.states
+    earlier = [
+        _draw(each.mean[..., own], each.covariance[..., own, own], standard_normal[..., own])
+        for each in islice(rts_smoother(steps, model.noise), 1, None)
     ]
-    last = _draw(steps[-1].updated.mean, steps[-1].updated.covariance, standard_normal)
-    exogenous = torch.stack([step.exogenous for step in steps], dim=2)
-    return PosteriorDraws(torch.stack(states[::-1], dim=2), exogenous, last[..., index.random_effects], residual)
+    states, at_knots = torch.stack([*earlier[::-1], last[..., own]], dim=2), torch.stack(exogenous, dim=2)
+    residual = _latest_residual(model, batch, torch.stack(filtered, dim=2), at_knots)
+    return PosteriorDraws(states, at_knots[:, :, -len(steps) :], last[..., index.random_effects], residual)
 
 
 def _encoder_draws(
     model: NeuralODE, batch: Batch, standard_normal: Float[Tensor, "model 1 augmented"], with_past: bool
 ) -> PosteriorDraws:
-    index, residual = model.space.state_index, torch.zeros_like(batch.lower[0])
+    index = model.space.state_index
     mean, sd = encode(model.weights, batch)
     initial = initial_state(model.noise, batch, mean + sd * standard_normal)
     exogenous = exogenous_inputs(model.vector_field, batch)[0]
-    states = decode(model.vector_field, index, initial, exogenous, batch.dt)
-    for knot in range(len(states)):
-        residual = _latest_residual(model, batch, knot, states[knot], exogenous[knot], residual)
-    kept = slice(None) if with_past else slice(-1, None)
-    return PosteriorDraws(
-        states[kept].movedim(0, 2), exogenous[kept].movedim(0, 2), initial[..., index.random_effects], residual
-    )
+    states, exogenous = decode(model.vector_field, index, initial, exogenous, batch.dt).movedim(0, 2), exogenous.movedim(0, 2)
+    kept, residual = slice(None if with_past else -1, None), _latest_residual(model, batch, states, exogenous)
+    return PosteriorDraws(states[:, :, kept], exogenous[:, :, kept], initial[..., index.random_effects], residual)
 
 
 def _latest_residual(
     model: NeuralODE,
     batch: Batch,
-    knot: int,
-    states: Float[Tensor, "model patient state"],
-    exogenous: Float[Tensor, "model patient exogenous"],
-    before: Float[Tensor, "model patient feature"],
+    states: Float[Tensor, "model patient knot state"],
+    exogenous: Float[Tensor, "model patient knot exogenous"],
 ) -> Float[Tensor, "model patient feature"]:
-    expected = model.vector_field.output(states, exogenous)[..., model.space.state_index.features]
-    residual = (batch.lower[knot] - expected) / model.noise.measurement_sd(expected)
-    return torch.where(batch.is_number[knot] > 0, residual, before * (1 - batch.is_interval[knot]))
+    """0 where the latest measurement is an interval, or there is none."""
+    outputs = model.vector_field.output(states.flatten(1, 2), exogenous.flatten(1, 2)).view(states.shape)
+    latest = (batch.is_number + batch.is_interval).cumsum(0).argmax(0, keepdim=True)
+    expected, measured, is_number = (
+        each.take_along_dim(latest, dim=0)[0]
+        for each in (outputs[..., model.space.state_index.features].movedim(2, 0), batch.lower, batch.is_number)
+    )
+    return is_number * (measured - expected) / model.noise.measurement_sd(expected)
 
 
 def _draw(
@@ -91,5 +88,6 @@ def _draw(
     covariance: Float[Tensor, "model patient n n"],
     standard_normal: Float[Tensor, "model 1 n"],
 ) -> Float[Tensor, "model patient n"]:
-    jitter = torch.diag_embed(1e-5 * covariance.diagonal(dim1=-2, dim2=-1) + 1e-9)
-    return mean + (torch.linalg.cholesky_ex(covariance + jitter).L * standard_normal[:, :, None]).sum(-1)
+    jittered = covariance.clone()
+    jittered.diagonal(dim1=-2, dim2=-1).mul_(1 + 1e-5).add_(1e-9)
+    return mean + (standard_normal[:, :, None] @ torch.linalg.cholesky_ex(jittered).L.mT)[:, :, 0]

@@ -1,16 +1,19 @@
 """Solving the ODE (Eq. 5) with a step size per patient, and interpolating the solution between the steps."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 Solver = Literal["rk4", "dopri5"]
 Derivative = Callable[[float | Tensor, Tensor], Tensor]  # of the fraction of the step that has passed, and the state
+Steps = Float[Tensor, "*batch patient step state"]
 
 STEP_SIZE = 0.25  # in model time
 STATE_BOUND = 12.0  # states are clipped at so many standard deviations
@@ -50,31 +53,49 @@ class DenseOutput:
     A step need not start where the one before ended, because an intervention can make a state jump.
     """
 
-    start: Float[Tensor, "*batch patient step state"]
-    end: Float[Tensor, "*batch patient step state"]
-    quadratic: Float[Tensor, "*batch patient step state"]
+    coefficients: Float[Tensor, "*batch patient step 3 state"]
+
+    @classmethod
+    def of(cls, start: Steps, end: Steps, quadratic: Steps) -> Self:
+        return cls(torch.stack([start, end, quadratic], dim=-2).contiguous())
+
+    @property
+    def start(self) -> Steps:
+        return self.coefficients[..., 0, :]
 
     def at(
         self, step: Int[Tensor, "patient time"], fraction: Float[Tensor, "patient time"]
     ) -> Float[Tensor, "*batch patient time state"]:
-        """The states at the positions that `locate_steps` gives."""
-        index = step + self.start.shape[-2] * torch.arange(len(step), device=step.device)[:, None]
-        start, end, quadratic = (
-            part.flatten(-3, -2).index_select(-2, index.flatten()).unflatten(-2, step.shape)
-            for part in (self.start, self.end, self.quadratic)
+        """The states at the positions that `locate_steps` gives. An embedding bag gathers and weighs the coefficients
+        in one pass, so the result is the only large tensor."""
+        *batch, n_steps, _, n_states = self.coefficients.shape
+        rows = torch.arange(math.prod(batch) * n_steps * 3, device=step.device).view(*batch, -1)
+        index, rest = rows[..., None, :3] + 3 * step[..., None], 1 - fraction
+        weights = torch.stack([rest, fraction, fraction * rest], dim=-1).to(self.coefficients).expand(index.shape)
+        states = embedding_bag(
+            index.view(-1, 3), self.coefficients.view(-1, n_states), mode="sum", per_sample_weights=weights.reshape(-1, 3)
         )
-        fraction = fraction[..., None].to(start.dtype)
-        return start.lerp_(end.addcmul_(quadratic, 1 - fraction), fraction)  # in place: these are the largest tensors
+        return states.view(*index.shape[:-1], n_states)
 
 
 def locate_steps(
     knots: Float[np.ndarray, "patient knot"], times: Float[np.ndarray, "patient time"], device: torch.device
 ) -> tuple[Int[Tensor, "patient time"], Float[Tensor, "patient time"]]:
     """The step between two knots that each time lies in, and the fraction of that step that has passed."""
-    grid, asked = (torch.tensor(part, device=device).contiguous() for part in (knots, times))
-    step = (torch.searchsorted(grid, asked, right=True) - 1).clamp(0, grid.shape[1] - 2)
-    start, end = grid.gather(1, step), grid.gather(1, step + 1)
-    return step, ((asked - start) / (end - start).clamp(min=1e-12)).clamp(0, 1)
+    step = (count_up_to(knots, times) - 1).clip(0, knots.shape[1] - 2)
+    patient = np.arange(len(step))[:, None]
+    start, end = knots[patient, step], knots[patient, step + 1]
+    fraction = ((times - start) / np.maximum(end - start, 1e-12)).clip(0, 1)
+    return torch.as_tensor(step, device=device), torch.as_tensor(fraction, device=device)
+
+
+def count_up_to(
+    knots: Float[np.ndarray, "patient knot"], times: Float[np.ndarray, "patient time"]
+) -> Int[np.ndarray, "patient time"]:
+    """How many of a patient's rising `knots` lie at or before each of their `times`."""
+    return torch.searchsorted(
+        *(torch.from_numpy(np.array(each, order="C")) for each in (knots, times)), right=True
+    ).numpy()
 
 
 def within_step(values: Sequence[Tensor], step: int, fraction: float | Tensor, stride: int = 2) -> Tensor:

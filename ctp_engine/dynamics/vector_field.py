@@ -9,13 +9,16 @@ only slowly. `rate` and `offset` are the patient's random effects.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
+from torch.nn.functional import pad
 
 from ctp_engine.dynamics.indices import InputIndex
+from ctp_engine.dynamics.sparse import MIN_BATCH, SparseNetworks
 from ctp_engine.dynamics.state_space import StateSpace
 
 Weights = dict[str, Tensor]  # each with the models along its first axis
@@ -25,6 +28,7 @@ VECTOR_FIELD_WEIGHTS = (
 )  # fmt: skip
 MAX_LOG_RATE = 1.2  # a patient's log rate saturates at plus and minus this
 INTERACTION_SCALE = 3.0  # in the interaction, a state's own value saturates at so many standard deviations
+
 
 
 def initial_field_weights(space: StateSpace, units: int, generator: torch.Generator) -> Weights:
@@ -70,11 +74,11 @@ class RandomEffects:
 
 
 class _Activations(NamedTuple):
-    """What the Jacobian needs from a forward pass. The batch is the last axis."""
+    """What the Jacobian needs from a forward pass. Each tanh is a logistic function here; see `_one_layer`."""
 
-    units: Tensor
-    saturated_state: Tensor
-    interaction: Tensor
+    units: Float[Tensor, "model batch unit state"]
+    saturated_state: Float[Tensor, "model batch state"]
+    interaction: Float[Tensor, "model batch state"]
 
 
 class VectorField:
@@ -108,10 +112,9 @@ class VectorField:
         self._typical_dose = typical_dose
         # From -0.1 to 0.98, so that a straight line lies inside the range and the curve has no pole.
         self._saturation = 0.44 + 0.54 * weights["saturation"].tanh() if "saturation" in weights else None
-        self._input_weight = self.input_weight.flatten(1, 2)
-        self._unit_bias = weights["unit_bias"].flatten(1)[..., None]
-        self._output_weight = self.output_weight.flatten(0, 1)[:, None]
-        self._intercept = weights["intercept"][..., None]
+        self._weight, self._bias = self._one_layer(weights, self_loops)
+        self._output_weight = 2 * self.output_weight.mT.contiguous()[:, None]
+        self._widths = [self.n_units * self.n_states, *[self.n_states] * 3]
         self._state_jacobian_factors: tuple[Tensor, Tensor] | None = None
 
     def __call__(
@@ -163,6 +166,8 @@ class VectorField:
 
     def networks(self, inputs: Float[Tensor, "model batch input"]) -> Float[Tensor, "model batch state"]:
         """The networks' outputs, before decay and random effects."""
+        if inputs.shape[1] >= MIN_BATCH and inputs.is_cpu and inputs.dtype == torch.float32 and not torch.is_grad_enabled():
+            return self._sparse(inputs)
         return self._forward(inputs)[0]
 
     def linearise(
@@ -191,35 +196,45 @@ class VectorField:
         through_units = (self.output_weight.abs()[..., None] * self.input_weight.abs()).sum(2)
         return through_units + self.linear.abs() + self.interaction.abs()
 
+    def _one_layer(self, weights: Weights, self_loops: Tensor) -> tuple[Tensor, Tensor]:
+        """One affine map from the inputs to each state's units, own value, interaction and linear term.
+
+        It is scaled for `tanh(x) = 2 * sigmoid(2 * x) - 1`, since the logistic function is up to three times quicker.
+        """
+        interaction, own = INTERACTION_SCALE * self.interaction, self_loops.expand_as(self.linear)
+        others = torch.stack([2 / INTERACTION_SCALE * own, 2 * interaction, self.linear - interaction], dim=2)
+        weight = torch.cat([2 * self.input_weight, others], dim=2).permute(0, 3, 2, 1).flatten(2)
+        intercept = (weights["intercept"] - self.output_weight.sum(-1))[..., None]
+        bias = torch.cat([2 * weights["unit_bias"], pad(intercept, (2, 0))], dim=2)
+        return weight.contiguous(), bias.mT.flatten(1)[:, None]
+
+    @cached_property
+    def _sparse(self) -> SparseNetworks:
+        return SparseNetworks(self._weight, self._bias, self._output_weight)
+
     def _forward(self, inputs: Tensor) -> tuple[Tensor, _Activations]:
-        # The batch goes on the last axis, where the many small products are quickest.
-        columns, batch = inputs.mT, inputs.shape[1]
-        units = torch.baddbmm(self._unit_bias, self._input_weight, columns).tanh()
-        units = units.view(self.n_models * self.n_states, self.n_units, batch)
-        saturated = (columns[:, self.index.states] / INTERACTION_SCALE).tanh()
-        interaction = torch.bmm(self.interaction, columns)
-        direct = torch.baddbmm(self._intercept, self.linear, columns)
-        direct = direct.addcmul(saturated, interaction, value=INTERACTION_SCALE).view(-1, 1, batch)
-        outputs = torch.baddbmm(direct, self._output_weight, units).view(self.n_models, self.n_states, batch).mT
+        affine = torch.baddbmm(self._bias, inputs, self._weight)
+        units, own, interaction, linear = affine.split_with_sizes(self._widths, 2)
+        units, saturated = units.sigmoid().view(*affine.shape[:2], self.n_units, self.n_states), own.sigmoid()
+        outputs = torch.linalg.vecdot(units, self._output_weight, dim=2).add_(linear).addcmul_(saturated, interaction)
         return outputs, _Activations(units, saturated, interaction)
 
     def _jacobian_factors(self, inputs: slice) -> tuple[Tensor, Tensor]:
         """The Jacobian in these inputs is `constant + coefficients @ basis`, and only the coefficients depend on the
         state. This gives the constant and the basis."""
-        self_loops = torch.eye(*self.linear.shape[1:], device=self.linear.device, dtype=self.linear.dtype)
-        of_units = self.input_weight * self.output_weight[..., None]
-        of_interaction = torch.stack([INTERACTION_SCALE * self.interaction, self_loops.expand_as(self.linear)], 2)
-        basis = torch.cat([of_units, of_interaction], 2)
-        return self.linear[..., inputs].flatten(0, 1)[:, None], basis[..., inputs].flatten(0, 1)
+        rows = self._weight[:, inputs].unflatten(2, (-1, self.n_states)).permute(0, 3, 2, 1)
+        basis = rows[:, :, :-1] * pad(2 * self.output_weight, (0, 2), value=1.0)[..., None]
+        return rows[:, :, -1].flatten(0, 1)[:, None], basis.flatten(0, 1).contiguous()
 
     def _jacobian(self, factors: tuple[Tensor, Tensor], activations: _Activations) -> Tensor:
         (constant, basis), (units, saturated, interaction) = factors, activations
-        of_interaction = torch.stack([saturated, interaction * (1 - saturated * saturated)], dim=2).flatten(0, 1)
-        jacobian = torch.baddbmm(constant, torch.cat([1 - units * units, of_interaction], dim=1).mT, basis)
-        return jacobian.unflatten(0, (self.n_models, self.n_states)).transpose(1, 2)
+        of_own = torch.addcmul(saturated, saturated, saturated, value=-1) * interaction
+        parts = [torch.addcmul(units, units, units, value=-1), torch.stack([of_own, saturated], dim=2)]
+        coefficients = torch.cat(parts, dim=2).permute(0, 3, 1, 2).contiguous().flatten(0, 1)
+        return torch.baddbmm(constant, coefficients, basis).unflatten(0, (self.n_models, -1)).transpose(1, 2)
 
     def _derivative(self, outputs: Tensor, state: Tensor, random_effects: RandomEffects) -> Tensor:
-        return (torch.addcmul(random_effects.offset, self.decay, state, value=-1) + outputs) * random_effects.rate
+        return outputs.add_(random_effects.offset).addcmul_(self.decay, state, value=-1) * random_effects.rate
 
 
 def exposure_after(

@@ -6,10 +6,8 @@ from typing import Any, Literal, cast, get_args
 
 import numpy as np
 import torch
-from jaxtyping import Bool
 from torch import Tensor
 
-from ctp_engine.cohort.cohort import Cohort, require_cohort
 from ctp_engine.cohort.column import Column
 from ctp_engine.cohort.endings import Endings
 from ctp_engine.dynamics.histories import Histories
@@ -28,8 +26,9 @@ from ctp_engine.questions.caveats import (
 )
 from ctp_engine.questions.chunks import Chunk, split_into_chunks
 from ctp_engine.questions.crossing import crossing_columns
-from ctp_engine.questions.forecast import Trajectories
+from ctp_engine.questions.forecast import Forecast, Trajectories
 from ctp_engine.questions.levels import Level
+from ctp_engine.questions.patient_state import cohort_and_memory
 from ctp_engine.questions.pieces import PerPatient, UntreatedValue
 from ctp_engine.questions.plan import InterventionPlan
 from ctp_engine.questions.risks import Risks, forecast_risks
@@ -54,36 +53,48 @@ def answer_question(
     """The answers of each kind: one untreated, and a treated one and an effect per scenario. It checks the user's
     arguments, which are those of `Model.sweep` and `Model.risk`. With a `level`, the answers are the chances of having
     passed it."""
-    cohort, space = require_cohort(patients), ensemble.space
+    (cohort, memory), space = cohort_and_memory(patients, ensemble), ensemble.space
     if solver not in get_args(Solver):
         raise InputError(f"There is no solver {solver!r}. Use 'rk4' or 'dopri5'.")
     query, origin = (
         QueryTimes.of(times, cohort, space.time_scale),
         event_free_times(event_free_at, cohort, space.time_scale),
     )
-    plan = InterventionPlan.of(scenarios, cohort, space.schema, untreated_value_of(ensemble, cohort))
-    histories = Histories.of(cohort, space, Endings.event_free(origin))
-
-    results = {kind: _Results(1 if kind == "untreated" else len(scenarios), len(query.times), curves) for kind in kinds}
+    plan = InterventionPlan.of(scenarios, cohort, space.schema, untreated_value_of(ensemble, patients))
+    histories = memory(("histories", origin[0]), lambda: Histories.of(cohort, space, Endings.event_free(origin)))
+    results = {
+        kind: _Results(1 if kind == "untreated" else len(scenarios), len(query.times), len(space.features), curves)
+        for kind in kinds
+    }
     is_discounted = np.zeros((len(cohort.patients), len(space.features)), dtype=np.bool_)
-    for chunk in split_into_chunks(ensemble, histories, query, plan, origin):
-        forecast = chunk.solve(ensemble, cast(Solver, solver))
-        is_discounted[chunk.patients] = forecast.is_discounted.cpu().numpy()
+
+    def collect(forecast: Forecast, chunk: Chunk, own: slice, chosen: Iterable[AnswerKind]) -> None:
         trajectories = forecast.at(chunk.times)
         risks = forecast_risks(forecast, chunk.origin, chunk.times) if space.events else None
-        for kind, result in results.items():
-            result.add(ensemble, kind, chunk, trajectories, risks)
+        for kind in chosen:
+            cells = (slice(1) if kind == "untreated" else own, chunk)
+            results[kind].add(forecast.ensemble, kind, cells, trajectories, risks)
             if level:
-                result.crossing.add(chunk, crossing_columns(forecast, level, chunk.times))
+                results[kind].crossing.add(cells, crossing_columns(forecast, level, chunk.times))
 
+    def solve(placed: Ensemble) -> None:
+        for chunk in split_into_chunks(placed, histories, query, plan, origin):
+            untreated = chunk.solve(placed, cast(Solver, solver), memory)
+            is_discounted[chunk.patients] = untreated.is_discounted.cpu().numpy()
+            for own, forecast in chunk.solve_scenarios(untreated, cast(Solver, solver)):
+                collect(forecast, chunk, own, [kind for kind in kinds if kind != "untreated" or not own.start])
+            if not scenarios and "untreated" in kinds:
+                collect(untreated, chunk, slice(1), ["untreated"])
+
+    ensemble.run(solve, len(cohort.patients) * (len(scenarios) + 1))
     ids = np.array(cohort.patients, dtype=object)[query.patient_index]
     features, unit = tuple(space.feature_columns), space.schema.time_unit
-    of_patients = patient_caveats(ensemble, cohort, query, is_discounted)
+    of_patients = patient_caveats(ensemble, cohort, query, is_discounted, memory)
     of_scenarios = [scenario_caveats(ensemble, query, plan, scenario) for scenario in range(len(scenarios))]
 
     def answer(result: _Results, scenario: int, caveats: list[Caveat]) -> Answer:
         columns = result.features.of_scenario(scenario)
-        notes = (*state_notes(ensemble, result.out_of_support(scenario)), *[MIGRATION_NOTE] * ensemble.is_migrated)
+        notes = (*state_notes(ensemble, result.out_of_support[scenario]), *[MIGRATION_NOTE] * ensemble.is_migrated)
         if space.events:
             of_risks = result.risks.of_scenario(scenario)
             event_free, least = result.event_free.of_scenario(scenario).values()
@@ -129,13 +140,14 @@ class _Columns:
         self._shape, self._curves = (n_scenarios, n_rows), curves
         self._columns: dict[str, np.ndarray] = {}
 
-    def add(self, chunk: Chunk, columns: dict[str, Tensor]) -> None:
+    def add(self, cells: tuple[slice, Chunk], columns: dict[str, Tensor]) -> None:
+        scenarios, chunk = cells
         for name, column in columns.items():
             if self._curves or name != "curves":
                 values = column.cpu().numpy()[..., chunk.is_asked, :]
                 if name not in self._columns:
                     self._columns[name] = np.empty((*values.shape[:-3], *self._shape, values.shape[-1]), values.dtype)
-                self._columns[name][..., chunk.rows, :] = values
+                self._columns[name][..., scenarios, chunk.rows, :] = values
 
     def of_scenario(self, scenario: int) -> dict[str, Any]:
         return {name: each[..., scenario, :, :] for name, each in self._columns.items()}
@@ -144,34 +156,30 @@ class _Columns:
 class _Results:
     """One kind of answer."""
 
-    def __init__(self, n_scenarios: int, n_rows: int, curves: bool) -> None:
+    def __init__(self, n_scenarios: int, n_rows: int, n_features: int, curves: bool) -> None:
         self.features, self.risks, self.event_free, self.crossing = (
             _Columns(n_scenarios, n_rows, curves) for _ in range(4)
         )
-        self._out_of_support: list[np.ndarray] = []
+        self.out_of_support = np.zeros((n_scenarios, n_features), dtype=np.bool_)  # for any patient
 
     def add(
         self,
         ensemble: Ensemble,
         kind: AnswerKind,
-        chunk: Chunk,
+        cells: tuple[slice, Chunk],
         trajectories: tuple[Trajectories, Trajectories],
         risks: tuple[Risks, Risks] | None,
     ) -> None:
         """Each pair is untreated and treated."""
         own, is_effect = int(kind != "untreated"), kind == "effects"
         self.features.add(
-            chunk, effect_columns(*trajectories) if is_effect else forecast_columns(ensemble, trajectories[own])
+            cells, effect_columns(*trajectories) if is_effect else forecast_columns(ensemble, trajectories[own])
         )
-        self._out_of_support.append(trajectories[own].out_of_support.flatten(1, 2).any(1).cpu().numpy())
+        self.out_of_support[cells[0]] |= trajectories[own].out_of_support.flatten(1, 2).any(1).cpu().numpy()
         if risks:
-            self.risks.add(chunk, effect_columns(*risks) if is_effect else risk_columns(risks[own]))
+            self.risks.add(cells, effect_columns(*risks) if is_effect else risk_columns(risks[own]))
             untreated, chance = (each.event_free.mean(0)[..., None] for each in (risks[0], risks[own]))
-            self.event_free.add(chunk, {"own": chance, "least": chance.minimum(untreated) if is_effect else chance})
-
-    def out_of_support(self, scenario: int) -> Bool[np.ndarray, " feature"]:
-        """The features that left the support for any patient."""
-        return np.any([chunk[min(scenario, len(chunk) - 1)] for chunk in self._out_of_support], axis=0)
+            self.event_free.add(cells, {"own": chance, "least": chance.minimum(untreated) if is_effect else chance})
 
 
 def _finished(
@@ -185,13 +193,14 @@ def _finished(
     return columns | {"notes": (*(note for caveat in caveats for note in caveat.notes), *notes)}
 
 
-def untreated_value_of(ensemble: Ensemble, cohort: Cohort) -> UntreatedValue:
+def untreated_value_of(ensemble: Ensemble, patients: object) -> UntreatedValue:
     """Where a ramp starts from: a feature's mean untreated forecast, or the dose last recorded by then."""
+    cohort = cohort_and_memory(patients, ensemble)[0]
 
     @cache  # the ramps of a sweep mostly start together
     def forecast_at(times: tuple[float, ...]) -> Answer:
         by_patient = dict(zip(cohort.patients, times, strict=True))
-        return answer_question(ensemble, cohort, by_patient, [], ["untreated"])["untreated"][0]
+        return answer_question(ensemble, patients, by_patient, [], ["untreated"])["untreated"][0]
 
     def value(column: Column, times: PerPatient) -> PerPatient:
         if column.role == "treatment":

@@ -11,6 +11,7 @@ from ctp_engine.cohort.column import Column
 from ctp_engine.cohort.endings import MIN_EVENTS
 from ctp_engine.cohort.review import name_patients
 from ctp_engine.ensemble.ensemble import Ensemble
+from ctp_engine.questions.patient_state import Memory
 from ctp_engine.questions.plan import InterventionPlan
 from ctp_engine.questions.risks import FEW_LEFT
 from ctp_engine.questions.times import QueryTimes
@@ -26,12 +27,16 @@ class Caveat:
 
 
 def patient_caveats(
-    ensemble: Ensemble, cohort: Cohort, query: QueryTimes, is_discounted: Bool[np.ndarray, "patient feature"]
+    ensemble: Ensemble,
+    cohort: Cohort,
+    query: QueryTimes,
+    is_discounted: Bool[np.ndarray, "patient feature"],
+    memory: Memory,
 ) -> list[Caveat]:
     """Those that hold with or without a treatment."""
     space, patient, paths = ensemble.space, query.patient_index, ensemble.graphs.likely_paths
     descendants, times = paths[space.state_index.features], query.times[:, None]
-    notes, is_suspect = space.schema.review(cohort)
+    notes, is_suspect = memory("review", lambda: space.schema.review(cohort))
     caveats = [Caveat(notes, (is_suspect @ descendants)[patient])]
     is_late = ensemble.time_out_of_support(query.times, cohort.first_times[patient]) > 0
     if is_late.any():
@@ -61,9 +66,10 @@ def scenario_caveats(ensemble: Ensemble, query: QueryTimes, plan: InterventionPl
     """Those that one scenario's interventions bring."""
     space, evidence, paths, caveats = ensemble.space, ensemble.evidence, ensemble.graphs.possible_paths, []
     is_fast = np.isin(space.features, evidence.fast_features)
-    for node in np.unique(plan.node[plan.scenario == scenario]):
+    own = np.arange(*np.searchsorted(plan.scenario, [scenario, scenario + 1]))
+    for node in sorted(set(plan.node[own].tolist())):
         column = space.schema.columns[space.nodes[node]]
-        pieces = np.flatnonzero((plan.scenario == scenario) & (plan.node == node))
+        pieces = own[plan.node[own] == node]
         if column.role == "treatment":
             is_rare = (
                 evidence.is_rare_dose(column, plan.value[pieces]) & ~(plan.is_relative | plan.is_cap)[pieces, None]

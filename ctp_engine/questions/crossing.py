@@ -5,7 +5,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from ctp_engine.dynamics.solver import locate_steps
+from ctp_engine.dynamics.solver import DenseOutput, locate_steps
 from ctp_engine.questions.forecast import Forecast, TreatedTrajectories
 from ctp_engine.questions.levels import Level
 from ctp_engine.questions.strategies import watched_times
@@ -34,7 +34,8 @@ def _standard_excess(
     ensemble, course, position = forecast.ensemble, forecast.course, level.position
     readout, treated = ensemble.readout, forecast.at(times)[1]
     threshold = readout.states_of(torch.full_like(readout.limits[0], level.value))[position]
-    sd = course.noise_sd.at(*locate_steps(course.knots, times, ensemble.device))[:, None, ..., position]
+    start, end = course.noise_sd[:, None, :, :-1, position, None], course.noise_sd[:, None, :, 1:, position, None]
+    sd = DenseOutput.of(start, end, 0 * end).at(*locate_steps(course.knots, times, ensemble.device))[..., 0]
     draw = level.sign * ensemble.draws.process_noise[:, position, None, None, None]
     excess = level.sign * (treated.states[..., position] - threshold) / sd.clamp(min=1e-6) - draw
 

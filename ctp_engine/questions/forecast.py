@@ -20,12 +20,14 @@ from ctp_engine.questions.extrapolation import (
     untreated_extrapolation,
     with_overrun,
 )
+from ctp_engine.questions.patient_state import Memory, RecentResults, no_memory
 from ctp_engine.questions.plan import InterventionPlan
 from ctp_engine.questions.plausible import PlausibleRange
 from ctp_engine.questions.treated import Deviation, FeatureBounds, feature_bounds, treated_deviation
-from ctp_engine.questions.untreated import UntreatedCourse, untreated_course
+from ctp_engine.questions.untreated import UntreatedCourse, infer_states, steps_until, untreated_course
 
 _DISCOUNTED = 3.0  # standard deviations of the measurement noise
+_READINGS = 3  # sets of times at which one question reads a course
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ class Forecast:
     course: UntreatedCourse
     extrapolation: ExtrapolationSteps
     treatment: tuple[Deviation, ExtrapolationSteps] | None  # None without any intervention
+    memory: Memory  # of the untreated trajectories, which all plans share
 
     @classmethod
     def untreated_only(
@@ -71,20 +74,25 @@ class Forecast:
         histories: Histories,
         until: Float[np.ndarray, " patient"],
         with_past: bool,
-        solver: Solver,
-    ) -> Self:
-        course, plan = (
-            untreated_course(ensemble, histories, until, with_past, solver),
-            InterventionPlan.empty(len(until)),
+        solver: Solver = "rk4",
+        memory: Memory = no_memory,
+    ) -> "Forecast":
+        """From the patients' first visits or, without `with_past`, their last."""
+        n_steps, known = (
+            steps_until(ensemble.space, histories, until),
+            (ensemble.device, histories.last_time[0], with_past),
         )
-        return cls(
-            ensemble,
-            plan,
-            PlausibleRange.of(ensemble, histories),
-            course,
-            untreated_extrapolation(ensemble, course),
-            None,
-        )
+
+        def solved() -> "Forecast":
+            posterior = memory(("states", *known), lambda: infer_states(ensemble, histories, with_past))
+            course, plan = (
+                untreated_course(ensemble, histories, posterior, n_steps, solver),
+                InterventionPlan.empty(len(until)),
+            )
+            limits = PlausibleRange.of(ensemble, histories)
+            return cls(ensemble, plan, limits, course, untreated_extrapolation(ensemble, course), None, RecentResults(_READINGS))
+
+        return memory(("course", *known, n_steps, solver), solved)
 
     def treated(
         self, histories: Histories, plan: InterventionPlan, until: Float[np.ndarray, " patient"], solver: Solver
@@ -104,12 +112,12 @@ class Forecast:
 
     def untreated(self, times: Float[np.ndarray, "patient time"]) -> Trajectories:
         """As one scenario."""
-        return self._untreated(times)[0]
+        return self._remembered(times)[0]
 
     def at(self, times: Float[np.ndarray, "patient time"]) -> tuple[Trajectories, Trajectories]:
         """The untreated trajectories and the treated ones."""
         ensemble, features, plan = self.ensemble, self.ensemble.space.state_index.features, self.plan
-        untreated, unconfined = self._untreated(times)
+        untreated, unconfined = self._remembered(times)
         if self.treatment is None:
             return untreated, untreated
         change = self.treatment[0].at(times, ensemble.members.vector_field)[..., features]
@@ -144,6 +152,9 @@ class Forecast:
     @property
     def _offsets(self) -> Float[Tensor, "member 1 1 1 feature"]:
         return self.ensemble.draws.extrapolation_offsets[:, None, None, None, self.ensemble.space.state_index.features]
+
+    def _remembered(self, times: Float[np.ndarray, "patient time"]) -> tuple[Trajectories, Tensor]:
+        return self.memory(times.tobytes(), lambda: self._untreated(times))
 
     def _untreated(
         self, times: Float[np.ndarray, "patient time"]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count, pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from jaxtyping import Bool, Float, Int
 
 from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.cohort.schema import Schema
+from ctp_engine.dynamics.solver import count_up_to
 from ctp_engine.questions.levels import Level
 from ctp_engine.questions.pieces import Piece, UntreatedValue, scenario_pieces
 
@@ -35,6 +37,7 @@ class InterventionPlan:
 
     n_scenarios: int
     scenario: Int[np.ndarray, " piece"]
+    intervention: Int[np.ndarray, " piece"]  # rising; the pieces of one follow one another in time
     node: Int[np.ndarray, " piece"]  # the position in `StateSpace.nodes`
     is_relative: Bool[np.ndarray, " piece"]
     room: Float[np.ndarray, "piece 2"]
@@ -51,10 +54,11 @@ class InterventionPlan:
     @classmethod
     def of(cls, scenarios: Sequence[object], cohort: Cohort, schema: Schema, untreated_value: UntreatedValue) -> Self:
         """Each scenario is a `do`. A start before a patient's first visit acts from that visit."""
-        rows, levels = [], list[Level]()
+        rows, levels, numbers = [], list[Level](), count()
         for scenario, do in enumerate(scenarios):
             for level, pieces in scenario_pieces(do, cohort, schema, untreated_value):
-                rows += [(scenario, len(levels) if level else ALWAYS, piece) for piece in pieces]
+                shared = (scenario, next(numbers), len(levels) if level else ALWAYS)
+                rows += [(*shared, piece) for piece in pieces]
                 levels += [level] if level else []
         plan, first_visit = cls._stacked(len(scenarios), rows, levels, len(cohort.patients)), cohort.first_times
         return replace(plan, start=np.maximum(plan.start, first_visit), end=np.maximum(plan.end, first_visit))
@@ -65,20 +69,22 @@ class InterventionPlan:
 
     @classmethod
     def _stacked(
-        cls, n_scenarios: int, rows: list[tuple[int, int, Piece]], levels: list[Level], n_patients: int
+        cls, n_scenarios: int, rows: list[tuple[int, int, int, Piece]], levels: list[Level], n_patients: int
     ) -> Self:
-        """Each row is a scenario, a trigger and a piece."""
+        """Each row is a scenario, an intervention, a trigger and a piece."""
         pieces, lines = [piece for *_, piece in rows], np.empty((len(_LINES), len(rows), n_patients))
         for row, piece in enumerate(pieces):
             for line, name in zip(lines, _LINES, strict=True):
                 line[row] = getattr(piece, name)
+        scenario, intervention, trigger = np.array([row[:3] for row in rows], dtype=np.int64).reshape(-1, 3).T
         return cls(
             n_scenarios,
-            np.array([scenario for scenario, *_ in rows], dtype=np.int64),
+            scenario,
+            intervention,
             np.array([piece.node for piece in pieces], dtype=np.int64),
             np.array([piece.is_relative for piece in pieces], dtype=bool),
             np.array([piece.room for piece in pieces]).reshape(-1, 2),
-            np.array([trigger for _, trigger, _ in rows], dtype=np.int64),
+            trigger,
             tuple(levels),
             np.full((1, len(levels), n_patients), np.inf),
             np.full((1, len(rows), n_patients), -np.inf),
@@ -90,13 +96,34 @@ class InterventionPlan:
             self, **{name: getattr(self, name)[..., patients] for name in (*_LINES, "passed_at", "binds_at")}
         )
 
-    @property
+    def of_scenarios(self, first: int, stop: int) -> Self:
+        """With only these, numbered from 0."""
+        if (first, stop) == (0, self.n_scenarios):
+            return self
+        pieces = slice(*np.searchsorted(self.scenario, [first, stop]))
+        own = {name: getattr(self, name)[pieces] for name in ("intervention", "node", "is_relative", "room", *_LINES)}
+        trigger = self.trigger[pieces]
+        levels = np.unique(trigger[trigger != ALWAYS])
+        return replace(
+            self,
+            n_scenarios=stop - first,
+            scenario=self.scenario[pieces] - first,
+            trigger=np.where(trigger == ALWAYS, ALWAYS, np.searchsorted(levels, trigger)),
+            levels=tuple(self.levels[level] for level in levels),
+            passed_at=self.passed_at[:, levels],
+            binds_at=self.binds_at[:, pieces],
+            **own,
+        )
+
+    @cached_property
     def is_cap(self) -> Bool[np.ndarray, " piece"]:
         return self.room.max(1, initial=0) > self.room.min(1, initial=0)
 
     @cached_property
     def onset(self) -> Float[np.ndarray, "#member piece patient"]:
         """Each piece's start or, if it waits for a level, the later moment at which a member passes it."""
+        if not self.levels:
+            return self.start[None]
         passed_at = np.pad(self.passed_at, ((0, 0), (0, 1), (0, 0)), constant_values=-np.inf)
         return np.maximum(self.start, passed_at[:, self.trigger])
 
@@ -113,16 +140,21 @@ class InterventionPlan:
         times: Float[np.ndarray, "patient time"],
     ) -> Assignment:
         """The pieces that are in force at `active_at`, evaluated at `times`. The two differ at a step's ends."""
-        pieces, positions = np.nonzero(self.node[:, None] == nodes)
-        onset = self.onset if (self.trigger[pieces] != ALWAYS).any() else self.start[None]
+        position = dict(zip(nodes.tolist(), count()))
+        firsts = np.flatnonzero(self.intervention != np.append(-1, self.intervention[:-1])).tolist()
+        spans = [(first, stop) for first, stop in pairwise([*firsts, len(self.node)]) if self.node[first] in position]
+        onset = self.onset if any(self.trigger[first] != ALWAYS for first, _ in spans) else self.start[None]
         is_relative = np.zeros((len(onset), self.n_scenarios, *times.shape, len(nodes)), dtype=np.bool_)
-        bounds = np.multiply.outer([-np.inf, np.inf], np.ones(is_relative.shape))
-        for piece, position in zip(pieces.tolist(), positions.tolist(), strict=True):
-            is_active = (onset[:, piece, :, None] <= active_at) & (active_at < self.end[piece, :, None])
-            value = self.value[piece, :, None] + self.slope[piece, :, None] * (times - self.origin[piece, :, None])
-            cells = (..., self.scenario[piece], slice(None), slice(None), position)
-            np.copyto(bounds[cells], value + self.room[piece, :, None, None, None], where=is_active)
-            np.copyto(is_relative[cells], self.is_relative[piece], where=is_active)
+        bounds, patient = np.full((2, *is_relative.shape), np.inf), np.arange(len(times))[:, None]
+        bounds[0] = -np.inf
+        for first, stop in spans:
+            later = count_up_to(self.start[first + 1 : stop].T, active_at) if stop > first + 1 else 0
+            here = (..., first + later, patient)
+            is_active = (onset[here] <= active_at) & (active_at < self.end[here])
+            value = self.value[here] + self.slope[here] * (times - self.origin[here])
+            cells = (..., self.scenario[first], slice(None), slice(None), position[self.node[first]])
+            np.copyto(bounds[cells], value + self.room[first, :, None, None, None], where=is_active)
+            np.copyto(is_relative[cells], self.is_relative[first], where=is_active)
         return Assignment(bounds, is_relative)
 
     def earliest_starts(

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ctp_engine.cohort.cohort import Cohort, require_cohort
 from ctp_engine.cohort.grids import round_values, trial_values
 from ctp_engine.cohort.schema import HIDDEN
 from ctp_engine.ensemble.ensemble import Ensemble
 from ctp_engine.errors import InputError
 from ctp_engine.questions.answering import sweep_scenarios
 from ctp_engine.questions.interventions import Do, Hold
+from ctp_engine.questions.patient_state import PatientState
 from ctp_engine.questions.pieces import as_interventions
 
 Scenario = Callable[[float], Do]  # the treatment at one value, such as `lambda value: Hold("bili", value, 2.0)`
@@ -36,15 +36,16 @@ class Target:
 class OutcomeSearch:
     """One patient's outcome at one time, as a function of the treatment."""
 
-    ensemble: Ensemble
-    patient: Cohort
+    patient: PatientState
     outcome: str
     time: float
 
     def __post_init__(self) -> None:
-        if (count := len(require_cohort(self.patient).patients)) != 1:
-            raise InputError(f"This question is about one patient, not {count}. Use cohort.select(id).")
         self.ensemble.space.schema.outcome_position(self.outcome)
+
+    @property
+    def ensemble(self) -> Ensemble:
+        return self.patient.ensemble
 
     def dose_response(self, scenario: Scenario, values: Sequence[float]) -> pd.DataFrame:
         table = self._responses([scenario(value) for value in values])

@@ -7,7 +7,6 @@ from jaxtyping import Float
 
 from ctp_engine.dynamics.histories import Histories
 from ctp_engine.dynamics.solver import STEP_SIZE, Solver
-from ctp_engine.ensemble.ensemble import Ensemble
 from ctp_engine.questions.forecast import Forecast, TreatedTrajectories
 from ctp_engine.questions.levels import first_passage
 from ctp_engine.questions.plan import InterventionPlan
@@ -17,20 +16,16 @@ _JUST_BEFORE = 1e-6  # in model time
 _AT_LIMIT = 1e-5  # standard deviations
 
 
-def solve_forecast(
-    ensemble: Ensemble,
+def solve_plan(
+    untreated: Forecast,
     histories: Histories,
-    since: Float[np.ndarray, " patient"],
-    until: Float[np.ndarray, " patient"],
     plan: InterventionPlan,
+    until: Float[np.ndarray, " patient"],
     solver: Solver = "rk4",
 ) -> Forecast:
-    """The courses from `since` to `until`. A level can only be passed under what has started before it, so each round
-    finds the next one of each member and scenario, and solves again."""
-    with_past = bool((np.minimum(since, plan.start.min(0, initial=np.inf)) < histories.last_time).any())
-    forecast = Forecast.untreated_only(ensemble, histories, until, with_past, solver).treated(
-        histories, plan, until, solver
-    )
+    """A level can only be passed under what has started before it, so each round finds the next one of each member and
+    scenario, and solves again."""
+    forecast = untreated.treated(histories, plan, until, solver)
     first_piece = [int((plan.trigger == level).argmax()) for level in range(len(plan.levels))]
     scenario, start = plan.scenario[first_piece], plan.start[first_piece]
     for _ in range(np.bincount(scenario).max(initial=0)):

@@ -16,7 +16,15 @@ from torch import Tensor
 
 from ctp_engine.cohort.schema import HIDDEN
 from ctp_engine.dynamics.histories import Histories
-from ctp_engine.dynamics.solver import STEP_SIZE, DenseOutput, Solver, locate_steps, solver_step, within_step
+from ctp_engine.dynamics.solver import (
+    STEP_SIZE,
+    DenseOutput,
+    Solver,
+    count_up_to,
+    locate_steps,
+    solver_step,
+    within_step,
+)
 from ctp_engine.dynamics.state_space import OPEN_END
 from ctp_engine.dynamics.vector_field import RandomEffects, VectorField, exposure_after
 from ctp_engine.ensemble.ensemble import Ensemble
@@ -92,12 +100,13 @@ def treated_deviation(
     half_steps[:, ::2], half_steps[:, 1::2] = knots, midpoints
 
     states, untreated_exogenous = untreated.at(half_steps), untreated.exogenous.at(half_steps)
-    outputs = states + field.feedthrough_of(untreated_exogenous[..., exposures])
-    exogenous = untreated_exogenous[:, None].repeat(1, plan.n_scenarios, 1, 1, 1)
+    outputs = field.output(states.flatten(1, 2), untreated_exogenous.flatten(1, 2)).view(states.shape)
+    exogenous = untreated_exogenous[:, None].expand(-1, plan.n_scenarios, -1, -1, -1)
     dosed_outputs, exposure_change = outputs[:, None], None
     if sets_doses:
         exposure_change = _exposure_change(ensemble, histories, plan, knots, midpoints)
         change = exposure_change.at(half_steps)
+        exogenous = exogenous.clone()
         exogenous[..., exposures] += change
         dosed_outputs = dosed_outputs + field.feedthrough_of(change)
 
@@ -109,8 +118,9 @@ def treated_deviation(
     solution = _solve(
         ensemble,
         states,
-        untreated.random_effects,
-        torch.cat([untreated_exogenous[:, None], exogenous], dim=1),
+        untreated.random_effects.rate,
+        untreated_exogenous,
+        exogenous,
         bounds.states - dosed_outputs[..., stages, features],
         torch.tensor(np.diff(knots) / space.time_scale.unit, dtype=torch.float32, device=device),
         solver,
@@ -124,39 +134,47 @@ def treated_deviation(
 def _solve(
     ensemble: Ensemble,
     untreated: Float[Tensor, "member patient half_step state"],
-    random_effects: RandomEffects,
-    exogenous: Float[Tensor, "member scenario_with_control patient half_step exogenous"],
+    rate: Float[Tensor, "member patient state"],
+    untreated_exogenous: Float[Tensor, "member patient half_step exogenous"],
+    exogenous: Float[Tensor, "member scenario patient half_step exogenous"],
     bounds: Float[Tensor, "2 member scenario patient stage feature"],
     dt: Float[Tensor, "patient step"],
     solver: Solver,
 ) -> DenseOutput:
-    """Integrate the deviation, projected into its `bounds` at every stage.
+    """Integrate the deviation, projected into its `bounds` at every stage. `f(x)` is known beforehand, and takes the
+    place of the patient's own offset, which cancels."""
+    field, n_hidden, shape = ensemble.members.vector_field, ensemble.space.state_index.n_hidden, exogenous.shape[:3]
 
-    A control without any intervention goes first among the scenarios. It gives `f(x)` in the same batch as `f(x + d)`.
-    """
-    field, n_hidden = ensemble.members.vector_field, ensemble.space.state_index.n_hidden
+    def by_time(values: Tensor) -> Tensor:
+        """With time as the first axis, and the scenarios' patients as one batch."""
+        return values.expand(*shape, -1, -1).movedim(3, 0).flatten(2, 3).contiguous()
+
+    plain = RandomEffects(rate.new_zeros(()), rate.new_full((), -1.0))
+    offsets = field(untreated.flatten(1, 2), plain, untreated_exogenous.flatten(1, 2)).view(untreated.shape)
     lower, upper = (
-        torch.nn.functional.pad(bound, (0, n_hidden, 0, 0, 0, 0, 1, 0), value=free).unbind(3)
+        by_time(torch.nn.functional.pad(bound, (0, n_hidden), value=free))
         for bound, free in zip(bounds, (-OPEN_END, OPEN_END), strict=True)
     )
-    states = untreated[:, None].unbind(3)
-    inputs = exogenous.flatten(1, 2).unbind(2)
-    random_effects = random_effects.map(lambda effect: effect.repeat(1, exogenous.shape[1], 1))
+    lowers, uppers = lower.unbind(), upper.unbind()
+    states, controls, inputs = (by_time(each).unbind() for each in (untreated[:, None], offsets[:, None], exogenous))
+    rate = rate.repeat(1, shape[1], 1)
 
     def derivative(step: int, fraction: float | Tensor, deviation: Tensor) -> Tensor:
-        deviation = deviation.clamp(*(within_step(bound, step, fraction, stride=3) for bound in (lower, upper)))
-        state = (deviation + within_step(states, step, fraction)).flatten(1, 2)
-        derivatives = field(state, random_effects, within_step(inputs, step, fraction)).view(deviation.shape)
-        return derivatives - derivatives[:, :1]
+        state = deviation.clamp(within_step(lowers, step, fraction, 3), within_step(uppers, step, fraction, 3))
+        effects = RandomEffects(within_step(controls, step, fraction), rate)
+        return field(state.add_(within_step(states, step, fraction)), effects, within_step(inputs, step, fraction))
 
-    deviation, parabolas = torch.zeros_like(lower[0]), []
-    for step, step_size in enumerate(dt[..., None].unbind(1)):
-        first, middle, last = zip(lower[3 * step : 3 * step + 3], upper[3 * step : 3 * step + 3], strict=True)
-        start = deviation.clamp(*first)
+    deviation, steps = torch.zeros_like(lowers[0]), []
+    for step, step_size in enumerate(dt.T.repeat(1, shape[1])[..., None]):
+        start = deviation.clamp(lowers[3 * step], uppers[3 * step])
         end, quadratic = solver_step(partial(derivative, step), start, step_size, solver)
-        midway, deviation = ((start + end) / 2 + quadratic / 4).clamp(*middle), end.clamp(*last)
-        parabolas.append((start, deviation, 4 * midway - 2 * (start + deviation)))
-    return DenseOutput(*(torch.stack(part, dim=3)[:, 1:] for part in zip(*parabolas, strict=True)))
+        deviation = end.clamp(lowers[3 * step + 2], uppers[3 * step + 2])
+        steps.append((start, end, quadratic))
+    start, end, quadratic = map(torch.stack, zip(*steps, strict=True))
+    midway = start.lerp(end, 0.5).add_(quadratic, alpha=0.25).clamp_(lower[1::3], upper[1::3])
+    end = end.clamp_(lower[2::3], upper[2::3])
+    parts = (start, end, midway.mul_(4).sub_(start + end, alpha=2))
+    return DenseOutput.of(*(each.unflatten(2, shape[1:]).movedim(0, 3) for each in parts))
 
 
 def treated_knots(
@@ -194,7 +212,7 @@ def _exposure_change(
     """The change in the exposures when the plan's doses replace the recorded ones. A dose is constant within a step."""
     space, device, names = ensemble.space, ensemble.device, ensemble.space.schema.treatments
     rows = histories.padded_rows()
-    knots_so_far = torch.searchsorted(torch.tensor(histories.time[rows]), torch.tensor(midpoints), right=True).numpy()
+    knots_so_far = count_up_to(histories.time[rows], midpoints)
     in_force = np.take_along_axis(rows, (knots_so_far - 1).clip(min=0), axis=1)
     bounds, is_relative = plan.assignment(np.array(list(map(space.nodes.index, names))), midpoints, midpoints)
     recorded = histories.recorded_dose[in_force]

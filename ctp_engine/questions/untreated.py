@@ -9,10 +9,12 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from ctp_engine.device import chunk_elements
 from ctp_engine.dynamics.batches import BatchLoader
 from ctp_engine.dynamics.histories import Histories
 from ctp_engine.dynamics.posterior import PosteriorDraws, posterior_draws
 from ctp_engine.dynamics.solver import STEP_SIZE, DenseOutput, Solver, locate_steps, solver_step, within_step
+from ctp_engine.dynamics.state_space import StateSpace
 from ctp_engine.dynamics.vector_field import RandomEffects
 from ctp_engine.ensemble.bias_correction import bias_regressors
 from ctp_engine.ensemble.ensemble import Ensemble
@@ -32,21 +34,22 @@ class UntreatedCourse:
     random_effects: RandomEffects  # of each member and patient
     exogenous: ExogenousInputs
     last_residual: Float[Tensor, "patient feature"]  # the members' mean; see `PosteriorDraws`
-    noise_sd: DenseOutput  # of the process noise since the last visit
+    noise_sd: Float[Tensor, "member patient knot state"]  # of the process noise since the last visit
 
     def at(self, times: Float[np.ndarray, "patient time"]) -> Float[Tensor, "member patient time state"]:
         return self.solution.at(*locate_steps(self.knots, times, self.solution.start.device))
 
 
+def steps_until(space: StateSpace, histories: Histories, until: Float[np.ndarray, " patient"]) -> int:
+    """After the last visits: one more than reaches `until`."""
+    return int(max(np.ceil(((until - histories.last_time) / (STEP_SIZE * space.time_scale.unit)).max()), 0)) + 1
+
+
 def untreated_course(
-    ensemble: Ensemble,
-    histories: Histories,
-    until: Float[np.ndarray, " patient"],
-    with_past: bool = True,
-    solver: Solver = "rk4",
+    ensemble: Ensemble, histories: Histories, posterior: PosteriorDraws, n_steps: int, solver: Solver = "rk4"
 ) -> UntreatedCourse:
-    """The patients' course until at least `until`: from their first visit, or without `with_past` their last."""
-    posterior, space = _posterior(ensemble, histories, with_past), ensemble.space
+    """The patients' course from the first knot of the `posterior`, until `n_steps` after their last visit."""
+    space = ensemble.space
     rows = histories.padded_rows()[:, -posterior.states.shape[2] :]
     past_knots, past, random_effects = (
         histories.time[rows],
@@ -55,41 +58,40 @@ def untreated_course(
     )
     exogenous = _exogenous_inputs(ensemble, histories, rows, posterior.exogenous)
 
-    # One step more than reaches `until`. The solver needs the exogenous inputs at every half step.
+    # The solver needs the exogenous inputs at every half step.
     last_visit, step_length = past_knots[:, -1], STEP_SIZE * space.time_scale.unit
-    n_steps = int(max(np.ceil(((until - last_visit) / step_length).max()), 0)) + 1
     half_steps = last_visit[:, None] + step_length / 2 * np.arange(2 * n_steps + 1)
     elapsed = STEP_SIZE * torch.arange(n_steps + 1, device=ensemble.device)[:, None]
     sd, forcing = _process_noise(ensemble, past[:, :, -1], random_effects, posterior.exogenous[:, :, -1], elapsed)
     noise, forcing = (each * ensemble.draws.process_noise[:, None, None] for each in (sd, forcing))
     # Only a forcing reaches a state's descendants. Format 1 added the noise afterwards, and must answer as it did.
     noise, forcing = (noise, 0 * forcing) if ensemble.is_migrated else (0 * noise, forcing)
-    future, future_quadratic = _solve(
-        ensemble, past[:, :, -1], random_effects, exogenous.at(half_steps), forcing, solver
-    )
+    future, quadratic = _solve(ensemble, past[:, :, -1], random_effects, exogenous.at(half_steps), forcing, solver)
 
     features = space.state_index.features
     regressors = bias_regressors(past[:, :, -1:, features].mean(0), future[..., features].mean(0), elapsed[1:])
     future[..., features] += (regressors * ensemble.bias_coefficients).sum(-1) + noise[..., features]
     states = torch.cat([past, future], dim=2)
-    past_quadratic = _past_quadratic(ensemble, past_knots, past, random_effects, posterior.exogenous)
-    solution = DenseOutput(states[:, :, :-1], states[:, :, 1:], torch.cat([past_quadratic, future_quadratic], dim=2))
+    if past.shape[2] > 1:
+        of_past = _past_quadratic(ensemble, past_knots, past, random_effects, posterior.exogenous)
+        quadratic = torch.cat([of_past, quadratic], dim=2)
+    solution = DenseOutput.of(states[:, :, :-1], states[:, :, 1:], quadratic)
     knots = np.hstack([past_knots, half_steps[:, 2::2]])
-    sd = torch.cat([0 * past, sd], dim=2)
-    noise_sd = DenseOutput(sd[:, :, :-1], sd[:, :, 1:], 0 * solution.quadratic)
+    noise_sd = torch.cat([0 * past, sd], dim=2)
     return UntreatedCourse(
         knots, last_visit, solution, random_effects, exogenous, posterior.last_residual.mean(0), noise_sd
     )
 
 
-def _posterior(ensemble: Ensemble, histories: Histories, with_past: bool) -> PosteriorDraws:
-    """Each member reads the histories itself. The smoother keeps every knot's covariance, so on a long history of a
-    wide table, or for many patients, the members take turns."""
+def infer_states(ensemble: Ensemble, histories: Histories, with_past: bool) -> PosteriorDraws:
+    """At every knot or, without `with_past`, at the last. Each member reads the histories itself. The smoother keeps
+    every knot's covariance, so on a long history of a wide table, or for many patients, the members take turns."""
     members, loader = ensemble.state_estimators, BatchLoader.of(histories, ensemble.device, torch.float64)
     knots = int(histories.length.max()) if with_past else 1
     elements = members.n_models * len(histories) * ensemble.space.state_index.n_augmented**2
     turns = max(
-        knots * elements / _MAX_COVARIANCE_ELEMENTS, (ensemble.device.type == "cpu") * elements / _CACHED_ELEMENTS
+        knots * elements / chunk_elements(ensemble.device, _MAX_COVARIANCE_ELEMENTS),
+        (ensemble.device.type == "cpu") * elements / _CACHED_ELEMENTS,
     )
     groups = np.array_split(np.arange(members.n_models), min(math.ceil(turns), members.n_models))
     parts = [
@@ -129,13 +131,16 @@ def _solve(
 ) -> tuple[Float[Tensor, "member patient step state"], Float[Tensor, "member patient step state"]]:
     """The states at the end of each step, and the steps' quadratic coefficients."""
     field, dt = ensemble.members.vector_field, state.new_full((), STEP_SIZE)
-    at_half_steps, forcings = exogenous.unbind(2), forcing.unbind(2)
+    at_half_steps, rate = exogenous.movedim(2, 0).contiguous().unbind(), random_effects.rate
+    forced = [
+        RandomEffects(offset, rate) for offset in (random_effects.offset + forcing.movedim(2, 0) / rate).contiguous()
+    ]
 
     def derivative(step: int, fraction: float | Tensor, state: Tensor) -> Tensor:
-        return field(state, random_effects, within_step(at_half_steps, step, fraction)) + forcings[step]
+        return field(state, forced[step], within_step(at_half_steps, step, fraction))
 
     ends, quadratics = [], []
-    for step in range(len(forcings)):
+    for step in range(len(forced)):
         state, quadratic = solver_step(partial(derivative, step), state, dt, solver)
         ends.append(state)
         quadratics.append(quadratic)

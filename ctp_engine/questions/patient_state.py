@@ -1,0 +1,72 @@
+"""What questions about one patient have in common, kept for whoever asks them."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from threading import Lock
+from typing import Any, Protocol, TypeVar
+
+from cachetools import LRUCache
+
+from ctp_engine.cohort.cohort import Cohort, require_cohort
+from ctp_engine.ensemble.ensemble import Ensemble
+from ctp_engine.errors import InputError
+
+Kept = TypeVar("Kept")
+
+_MAX_KEPT = 12  # results; one question leaves up to four
+
+
+class Memory(Protocol):
+    def __call__(self, key: Hashable, compute: Callable[[], Kept]) -> Kept:
+        """The result of `compute`, which the `key` determines."""
+
+
+def no_memory(key: Hashable, compute: Callable[[], Kept]) -> Kept:
+    return compute()
+
+
+class RecentResults:
+    """A `Memory` of so many results, which threads may share."""
+
+    def __init__(self, count: int) -> None:
+        self._kept, self._lock = LRUCache[Hashable, Any](count), Lock()
+
+    def __call__(self, key: Hashable, compute: Callable[[], Kept]) -> Kept:
+        with self._lock:
+            result = self._kept.get(key)
+        if result is None:
+            result = compute()
+            with self._lock:
+                self._kept[key] = result
+        return result
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PatientState:
+    """One patient as one model sees them. The first question leaves the inferred state and the untreated course here,
+    and later ones start from them. The answers are those that the `cohort` itself would get."""
+
+    cohort: Cohort
+    ensemble: Ensemble
+    memory: Memory = field(default_factory=lambda: RecentResults(_MAX_KEPT), init=False)
+
+    def __post_init__(self) -> None:
+        if (count := len(require_cohort(self.cohort).patients)) != 1:
+            raise InputError(f"This question is about one patient, not {count}. Use cohort.select(id).")
+
+
+Patients = Cohort | PatientState
+
+
+def state_of(patient: Patients, ensemble: Ensemble) -> PatientState:
+    if not isinstance(patient, PatientState):
+        return PatientState(patient, ensemble)
+    if patient.ensemble is not ensemble:
+        raise InputError("This state is another model's. Call `patient_state` on the model that you ask.")
+    return patient
+
+
+def cohort_and_memory(patients: object, ensemble: Ensemble) -> tuple[Cohort, Memory]:
+    if isinstance(patients, PatientState):
+        return patients.cohort, state_of(patients, ensemble).memory
+    return require_cohort(patients), no_memory
