@@ -62,7 +62,10 @@ def _encoder_draws(
     mean, sd = encode(model.weights, batch)
     initial = initial_state(model.noise, batch, mean + sd * standard_normal)
     exogenous = exogenous_inputs(model.vector_field, batch)[0]
-    states, exogenous = decode(model.vector_field, index, initial, exogenous, batch.dt).movedim(0, 2), exogenous.movedim(0, 2)
+    states, exogenous = (
+        decode(model.vector_field, index, initial, exogenous, batch.dt).movedim(0, 2),
+        exogenous.movedim(0, 2),
+    )
     kept, residual = slice(None if with_past else -1, None), _latest_residual(model, batch, states, exogenous)
     return PosteriorDraws(states[:, :, kept], exogenous[:, :, kept], initial[..., index.random_effects], residual)
 

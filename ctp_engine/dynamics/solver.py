@@ -73,7 +73,10 @@ class DenseOutput:
         index, rest = rows[..., None, :3] + 3 * step[..., None], 1 - fraction
         weights = torch.stack([rest, fraction, fraction * rest], dim=-1).to(self.coefficients).expand(index.shape)
         states = embedding_bag(
-            index.view(-1, 3), self.coefficients.view(-1, n_states), mode="sum", per_sample_weights=weights.reshape(-1, 3)
+            index.view(-1, 3),
+            self.coefficients.view(-1, n_states),
+            mode="sum",
+            per_sample_weights=weights.reshape(-1, 3),
         )
         return states.view(*index.shape[:-1], n_states)
 

@@ -19,7 +19,9 @@ class SparseNetworks:
         output_weight: Float[Tensor, "model 1 unit state"],
     ) -> None:
         self._first, self._n_states = _SparseProduct(torch.cat([weight, bias], dim=1).mT), output_weight.shape[-1]
-        of_rows = torch.cat([output_weight[:, 0], bias.new_tensor([[1], [0], [1]]).repeat(len(bias), 1, self._n_states)], 1)
+        of_rows = torch.cat(
+            [output_weight[:, 0], bias.new_tensor([[1], [0], [1]]).repeat(len(bias), 1, self._n_states)], 1
+        )
         self._second = _SparseProduct(torch.diag_embed(of_rows).flatten(1, 2).mT)
         self._turn = MIN_BATCH * max(_CACHED_ELEMENTS // bias.numel() // MIN_BATCH, 4)
 

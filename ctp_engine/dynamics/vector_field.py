@@ -30,7 +30,6 @@ MAX_LOG_RATE = 1.2  # a patient's log rate saturates at plus and minus this
 INTERACTION_SCALE = 3.0  # in the interaction, a state's own value saturates at so many standard deviations
 
 
-
 def initial_field_weights(space: StateSpace, units: int, generator: torch.Generator) -> Weights:
     """One model that starts nearly linear, with each feature decaying slowly to the cohort's mean."""
     index = space.input_index
@@ -76,7 +75,7 @@ class RandomEffects:
 class _Activations(NamedTuple):
     """What the Jacobian needs from a forward pass. Each tanh is a logistic function here; see `_one_layer`."""
 
-    units: Float[Tensor, "model batch unit state"]
+    logistic: Float[Tensor, "model batch row state"]  # the units come first
     saturated_state: Float[Tensor, "model batch state"]
     interaction: Float[Tensor, "model batch state"]
 
@@ -113,8 +112,7 @@ class VectorField:
         # From -0.1 to 0.98, so that a straight line lies inside the range and the curve has no pole.
         self._saturation = 0.44 + 0.54 * weights["saturation"].tanh() if "saturation" in weights else None
         self._weight, self._bias = self._one_layer(weights, self_loops)
-        self._output_weight = 2 * self.output_weight.mT.contiguous()[:, None]
-        self._widths = [self.n_units * self.n_states, *[self.n_states] * 3]
+        self._output_weight = pad(2 * self.output_weight, (0, 3)).mT.contiguous()[:, None]
         self._state_jacobian_factors: tuple[Tensor, Tensor] | None = None
 
     def __call__(
@@ -166,7 +164,12 @@ class VectorField:
 
     def networks(self, inputs: Float[Tensor, "model batch input"]) -> Float[Tensor, "model batch state"]:
         """The networks' outputs, before decay and random effects."""
-        if inputs.shape[1] >= MIN_BATCH and inputs.is_cpu and inputs.dtype == torch.float32 and not torch.is_grad_enabled():
+        if (
+            inputs.shape[1] >= MIN_BATCH
+            and inputs.is_cpu
+            and inputs.dtype == torch.float32
+            and not torch.is_grad_enabled()
+        ):
             return self._sparse(inputs)
         return self._forward(inputs)[0]
 
@@ -210,14 +213,14 @@ class VectorField:
 
     @cached_property
     def _sparse(self) -> SparseNetworks:
-        return SparseNetworks(self._weight, self._bias, self._output_weight)
+        return SparseNetworks(self._weight, self._bias, self._output_weight[:, :, : self.n_units])
 
     def _forward(self, inputs: Tensor) -> tuple[Tensor, _Activations]:
-        affine = torch.baddbmm(self._bias, inputs, self._weight)
-        units, own, interaction, linear = affine.split_with_sizes(self._widths, 2)
-        units, saturated = units.sigmoid().view(*affine.shape[:2], self.n_units, self.n_states), own.sigmoid()
-        outputs = torch.linalg.vecdot(units, self._output_weight, dim=2).add_(linear).addcmul_(saturated, interaction)
-        return outputs, _Activations(units, saturated, interaction)
+        rows = torch.baddbmm(self._bias, inputs, self._weight).view(*inputs.shape[:2], -1, self.n_states)
+        logistic = rows.sigmoid()  # of all the rows, which is quicker than of a part
+        saturated, interaction = logistic.select(2, -3), rows.select(2, -2)
+        outputs = torch.linalg.vecdot(logistic, self._output_weight, dim=2).add_(rows.select(2, -1))
+        return outputs.addcmul_(saturated, interaction), _Activations(logistic, saturated, interaction)
 
     def _jacobian_factors(self, inputs: slice) -> tuple[Tensor, Tensor]:
         """The Jacobian in these inputs is `constant + coefficients @ basis`, and only the coefficients depend on the
@@ -227,7 +230,8 @@ class VectorField:
         return rows[:, :, -1].flatten(0, 1)[:, None], basis.flatten(0, 1).contiguous()
 
     def _jacobian(self, factors: tuple[Tensor, Tensor], activations: _Activations) -> Tensor:
-        (constant, basis), (units, saturated, interaction) = factors, activations
+        (constant, basis), (logistic, saturated, interaction) = factors, activations
+        units = logistic[:, :, : self.n_units]
         of_own = torch.addcmul(saturated, saturated, saturated, value=-1) * interaction
         parts = [torch.addcmul(units, units, units, value=-1), torch.stack([of_own, saturated], dim=2)]
         coefficients = torch.cat(parts, dim=2).permute(0, 3, 1, 2).contiguous().flatten(0, 1)

@@ -96,8 +96,14 @@ def _cluster_weights(
     clusters = int(np.clip(count // _POINTS_PER_CLUSTER, 1, _MAX_CLUSTERS))
     centres = points[:, torch.randperm(count, generator=generator)[:clusters]]
     for _ in range(10):
-        weights = torch.nn.functional.one_hot(torch.cdist(points, centres).argmin(-1), clusters).double().mT
+        weights = torch.nn.functional.one_hot(_nearest(points, centres), clusters).double().mT
         weights = weights + _PSEUDO_POINTS / count * (weights.sum(-1, keepdim=True) < _SMALL_CLUSTER) + 1e-4
         weights = weights / weights.sum(-1, keepdim=True)
         centres = weights @ points
     return weights
+
+
+def _nearest(
+    points: Float[Tensor, "feature point dim"], centres: Float[Tensor, "feature cluster dim"]
+) -> Int[Tensor, "feature point"]:
+    return torch.baddbmm(centres.square().sum(-1)[:, None], points, centres.mT, alpha=-2).argmin(-1)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
+from scipy.linalg.blas import dger
 
 _SWEEPS = 12  # proposals per candidate between two draws
 
@@ -50,7 +51,8 @@ class GraphSampler:
         rng: np.random.Generator,
     ) -> None:
         self._candidates, self._priors, self._parents, self._rng = candidates, priors, parents, rng
-        self._swept = np.block([[precision + np.diag(candidates.slab_sd**-2), shift[:, None]], [shift, np.zeros(1)]])
+        blocks = [[precision + np.diag(candidates.slab_sd**-2), shift[:, None]], [shift, np.zeros(1)]]
+        self._swept = np.ascontiguousarray(np.block(blocks), dtype=np.float64)
         self._edges = list(zip(candidates.effect.tolist(), candidates.cause.tolist(), strict=True))
         self._family, self._log_slab = candidates.family.tolist(), np.log(candidates.slab_sd).tolist()
         self._included, self._counts = [False] * len(shift), [0] * len(priors)
@@ -102,7 +104,7 @@ class GraphSampler:
             if candidate is not None:
                 column = self._swept[candidate].copy()
                 scaled = column / column[candidate]
-                self._swept -= np.outer(column, scaled)
+                dger(-1.0, scaled, column, a=self._swept.T, overwrite_a=True)  # minus their outer product, in place
                 self._swept[candidate] = self._swept[:, candidate] = sign * scaled
                 self._swept[candidate, candidate] = -1 / column[candidate]
                 self._included[candidate] = sign > 0

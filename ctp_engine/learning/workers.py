@@ -4,11 +4,11 @@ A fit is cut into tasks by its size alone, and each task has its own random numb
 same for any number of workers.
 """
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from numbers import Integral
 from typing import Any, Self, TypeVar
 
@@ -16,7 +16,7 @@ import joblib
 import psutil
 import torch
 from joblib.parallel import get_active_backend
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import threadpool_limits
 
 from ctp_engine.errors import FitError, InputError
 from ctp_engine.learning.cost import GIGABYTE, FitCost
@@ -52,7 +52,10 @@ class Workers:
             return
         pool = joblib.Parallel(self.count, return_as="generator", batch_size=1, max_nbytes=None)
         try:
-            yield from pool(joblib.delayed(_on_one_thread)(task, *each) for each in arguments)
+            with warnings.catch_warnings():
+                # joblib renews a worker whose memory has grown, which loses nothing.
+                warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
+                yield from pool(joblib.delayed(_on_one_thread)(task, *each) for each in arguments)
         except BrokenExecutor as error:
             raise FitError("A worker was stopped, most likely for lack of memory. Try fewer workers.") from error
 
@@ -63,7 +66,7 @@ def one_thread() -> Iterator[None]:
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        with _thread_pools().limit(limits=1, user_api="blas"):
+        with threadpool_limits(1, user_api="blas"):
             yield
     finally:
         torch.set_num_threads(before)
@@ -72,6 +75,3 @@ def one_thread() -> Iterator[None]:
 def _on_one_thread(task: Callable[..., Result], *arguments: Any) -> Result:
     with one_thread():
         return task(*arguments)
-
-
-_thread_pools = cache(ThreadpoolController)

@@ -90,7 +90,15 @@ class Forecast:
                 InterventionPlan.empty(len(until)),
             )
             limits = PlausibleRange.of(ensemble, histories)
-            return cls(ensemble, plan, limits, course, untreated_extrapolation(ensemble, course), None, RecentResults(_READINGS))
+            return cls(
+                ensemble,
+                plan,
+                limits,
+                course,
+                untreated_extrapolation(ensemble, course),
+                None,
+                RecentResults(_READINGS),
+            )
 
         return memory(("course", *known, n_steps, solver), solved)
 

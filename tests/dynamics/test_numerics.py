@@ -141,3 +141,18 @@ def test_the_named_slices_divide_their_vectors():
     assert augmented[state.states] + augmented[state.random_effects] == augmented
     assert [given[part] for part in (inputs.static, inputs.exposures, inputs.time)] == [[5, 6], [7], [8]]
     assert given[5:][inputs.exogenous.exposures] == [7]
+
+
+@pytest.mark.parametrize("batch", [1, 700])
+@pytest.mark.parametrize("units", [0, 8])
+def test_the_dense_and_the_sparse_networks_are_those_of_the_equation(planted, batch, units):
+    network, generator = random_network(planted(20, 0), units=units), torch.Generator().manual_seed(0)
+    mask = (torch.rand(network.mask.shape, generator=generator) < 0.4).float()
+    network = NeuralODE.of(network.space, network.weights, mask, True)
+    field, weights = network.vector_field, network.weights
+    inputs = torch.randn(1, batch, mask.shape[-1], generator=generator)
+    hidden = (torch.einsum("mbi,msui->mbsu", inputs, field.input_weight) + weights["unit_bias"][:, None]).tanh()
+    expected = (hidden * weights["output_weight"][:, None]).sum(-1) + inputs @ field.linear.mT + weights["intercept"]
+    expected += 3 * (inputs[..., : field.n_states] / 3).tanh() * (inputs @ field.interaction.mT)
+    with torch.no_grad():
+        np.testing.assert_allclose(field.networks(inputs), expected, atol=2e-5)

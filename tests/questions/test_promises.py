@@ -15,9 +15,9 @@ from safetensors.numpy import load_file
 
 import ctp_engine as ctp
 from ctp_engine.dynamics.histories import Histories
+from ctp_engine.questions.forecast import Forecast
 from ctp_engine.questions.plan import InterventionPlan
 from ctp_engine.questions.treated import treated_deviation
-from ctp_engine.questions.untreated import untreated_course
 
 TIMES = np.array([0.0, 0.7, 1.5, 2.0, 3.1, 4.0, 5.5])
 NUMBERS = ("mean", "min", "max", "low", "high")
@@ -91,7 +91,7 @@ def test_the_dynamics_themselves_move_only_descendants(planted_model, newcomers,
     space = ensemble.space
     histories, nodes = Histories.of(newcomers, space), np.array(space.nodes)
     plan = InterventionPlan.of([do], newcomers, planted_model.schema, None)
-    untreated = untreated_course(ensemble, histories, times[:, -1])
+    untreated = Forecast.untreated_only(ensemble, histories, times[:, -1], with_past=True).course
     deviation = treated_deviation(ensemble, histories, untreated, plan, times[:, -1])
     change = deviation.at(times, ensemble.members.vector_field).abs().amax((0, 1, 2)).numpy()  # [time, state]
     is_free = np.ones(change.shape, dtype=bool)
