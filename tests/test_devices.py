@@ -1,95 +1,140 @@
-"""Without a GPU, meta tensors stand in for one. They hold no values, so a copy to the host or a wait for the device
-fails, and so does meeting a tensor that was made on the CPU."""
-
-from dataclasses import replace
+"""Choosing a device, and whole fits and questions on one that stands in for a GPU."""
 
 import numpy as np
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 import ctp_engine as ctp
-from ctp_engine.dsw.settings import EffectSettings
-from ctp_engine.dsw.training import Folds, cross_fitted, train
+from ctp_engine import device
 from ctp_engine.dynamics.histories import Histories
-from ctp_engine.dynamics.neural_ode import NeuralODE
-from ctp_engine.ensemble.storage import ensemble_contents, restore_ensemble
+from ctp_engine.ensemble import ensemble
 from ctp_engine.learning.dataset import Dataset
-from ctp_engine.learning.edges import states_at_visits
-from ctp_engine.learning.members import random_hold_effects
-from ctp_engine.learning.objective import AugmentedLagrangian, sparsity_penalty
-from ctp_engine.learning.training import Budget, Trainer
-from ctp_engine.questions.plan import InterventionPlan
-from ctp_engine.questions.risks import forecast_risks
-from ctp_engine.questions.strategies import solve_forecast
-from ctp_engine.questions.summaries import effect_columns, forecast_columns
+from ctp_engine.learning.descent import Budget
+from ctp_engine.learning.objective import AugmentedLagrangian, GraphPenalty
+from ctp_engine.learning.training import Trainer
+from ctp_engine.learning.workers import Workers
+from tests.stand_in import DEVICE, stand_in
 
-META = torch.device("meta")
-
-
-class OneDevice(TorchDispatchMode):
-    """Some meta kernels accept CPU tensors that a GPU's would refuse."""
-
-    def __torch_dispatch__(self, function, types, arguments=(), options=None):
-        tensors = [leaf for leaf in tree_leaves([arguments, options]) if isinstance(leaf, torch.Tensor) and leaf.dim()]
-        if function.overloadpacket not in (torch.ops.aten.index, torch.ops.aten.index_put_):
-            assert len({tensor.device for tensor in tensors}) <= 1, function
-        return function(*arguments, **options or {})
+DO = [
+    ctp.Shift("sugar", -5, 1),
+    ctp.Hold("drug", 10, 3),
+    ctp.When("fat", above=1, then=ctp.Cap("salt", 2, at_most=140)),
+]
 
 
-@pytest.fixture(autouse=True)
-def one_device():
-    with OneDevice():
-        yield
+@pytest.fixture
+def gpu(monkeypatch):
+    """Any device but the CPU is the stand-in. It gives the count of transfers."""
+    monkeypatch.setattr(device, "choose_device", lambda name: device.CPU if str(name) == "cpu" else DEVICE)
+    with stand_in() as kernels:
+        yield kernels
 
 
-def test_the_check_catches_a_stray_tensor():
-    with pytest.raises(AssertionError):
-        torch.ones(2, 2, device=META) @ torch.ones(2, 2)
+@pytest.fixture
+def old_card(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+
+    def no_kernel(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available\nMore advice.")
+
+    monkeypatch.setattr(torch, "eye", no_kernel)
+    device._fault.cache_clear()
+    yield
+    device._fault.cache_clear()
+
+
+def test_the_stand_in_holds_values_and_keeps_a_gpus_rules(gpu):
+    ones = torch.ones(2, 2, device=DEVICE)
+    assert (ones @ ones).cpu().tolist() == [[2, 2], [2, 2]]
+    for mistake in (lambda: ones @ torch.ones(2, 2), lambda: ones.normal_(generator=torch.Generator()), ones.numpy):
+        with pytest.raises((AssertionError, RuntimeError, TypeError)):
+            mistake()
 
 
 @pytest.mark.parametrize("state", ["filter", "encoder"])
-def test_a_training_step_stays_on_the_device(planted_model, planted, state):
-    space, mask = planted_model.ensemble.space, planted_model.ensemble.members.mask[:2].to(META)
-    dataset = Dataset.of(Histories.of(planted(4, 0, visits=2), space), META)
-    network = NeuralODE.untrained(space, mask, 2, state, True, torch.Generator())
-    lagrangian, states = AugmentedLagrangian(network), states_at_visits(network, dataset, 4)
-
-    def term(models, _):
-        penalty = sparsity_penalty(models, ctp.Settings(), mask, 4) + lagrangian(models, update=True)
-        return penalty + random_hold_effects(models, *states, None).sum()
-
-    trainer = Trainer(dataset, np.random.default_rng(0), None, True, lambda _: None)
-    assert trainer.run(network, Budget(1, 4, 0.01), [np.arange(4)] * 2, term).weights["linear"].is_meta
-
-
-def test_a_what_if_stays_on_the_device(mortal_model, newcomers):
-    own = mortal_model.ensemble
-    description, tensors = ensemble_contents(own)
-    ensemble = restore_ensemble(description, {name: each.to(META) for name, each in tensors.items()})
-    vars(ensemble)["graphs"] = own.graphs  # read from the mask once per model
-    do = [ctp.Shift("sugar", -5, 3), ctp.Hold("drug", 10, 3)]
-    histories, plan = (
-        Histories.of(newcomers, own.space),
-        InterventionPlan.of([do], newcomers, own.space.schema, lambda *_: 0),
+def test_a_whole_fit_on_the_device_is_that_on_the_cpu(request, planted, mortal, state):
+    cohort = mortal(40, 0) if state == "filter" else planted(20, 0, visits=3)
+    cohort = cohort.take(cohort.visit_number < 3)
+    options = {"members": 2, "effort": 0.005, "settings": ctp.Settings(state=state, voters=1)}
+    expected = ctp.fit(cohort, device="cpu", **options).predict(cohort, [3]).mean
+    request.getfixturevalue("gpu")
+    model = ctp.fit(cohort, device="cuda", **options)
+    assert model.device == DEVICE
+    np.testing.assert_allclose(
+        ctp.load(model.to_zip(), "cpu").predict(cohort, [3]).mean, expected, rtol=5e-3, atol=1e-3
     )
-    times = np.full((6, 1), 3.8)
-    forecast = solve_forecast(ensemble, histories, times[:, 0], times[:, 0] + 1, plan)
-    untreated, treated = forecast.at(times)
-    columns = [*forecast_columns(ensemble, treated).values(), *effect_columns(untreated, treated).values()]
-    columns += effect_columns(*forecast_risks(forecast, histories.last_time, times)).values()
-    assert all(column.is_meta for column in columns)
 
 
-def test_dsw_trains_and_predicts_on_the_device():
-    model, patients, random = ctp.load("icu", "cpu"), ctp.demo_patients("icu"), np.random.default_rng(0)
-    patients = patients.take((patients.patient_index < 8) & (patients.times == patients.times[0]))
-    histories, folds = model.encoding.tensors(patients, META), Folds.draw(8, model.members, random)
-    network = model.network.to(META).requires_grad_()
-    next(
-        train(
-            network, histories, folds, replace(EffectSettings(), batch_visits=8), 0.01, random, np.ones(model.members)
+def test_a_training_step_never_needs_the_host(mortal_model, mortal, gpu):
+    """Or a CUDA graph could not replay it."""
+    models = mortal_model.placed("cuda").ensemble.members.select([0, 1])
+    cohort = mortal(4, 0)
+    dataset = Dataset.of(Histories.of(cohort, models.space, cohort.endings), DEVICE)
+    penalty = GraphPenalty(ctp.Settings(), models.mask, 4, 1, AugmentedLagrangian(models))
+    trainer = Trainer(dataset, np.random.default_rng(0), True, lambda _: None, Workers())
+    descent, patients = trainer.descent(models, Budget(2, 4, 0.01), [np.arange(4)], penalty), torch.arange(4).to(DEVICE)
+    descent.step(dataset.loader.gather(patients.expand(2, -1), [4, 3]))
+    before = gpu.transfers
+    descent.step(dataset.loader.gather(patients.expand(2, -1), [4, 3]))
+    assert gpu.transfers == before
+
+
+def test_every_question_gets_the_cpus_answer(request, mortal_model, newcomers):
+    patients = newcomers.take(newcomers.patient_index < 2)
+
+    def answers(model):
+        sweep = model.sweep(patients, [1.5, 4], [DO])
+        found = [sweep.untreated.low, sweep.treated[0].high, sweep.effects[0].max, sweep.effects[0].risks.mean]
+        return [*found, model.crossing(patients, [4], "fat", above=1).mean, model.relation("sugar", "fat")]
+
+    expected = answers(mortal_model)
+    request.getfixturevalue("gpu")
+    for own, other in zip(answers(mortal_model.placed("cuda")), expected, strict=True):
+        np.testing.assert_allclose(own, other, rtol=1e-4, atol=1e-4)
+
+
+def test_dsw_fits_and_estimates_as_on_the_cpu(request):
+    patients = ctp.demo_patients("icu")
+    patients, question = patients.take(patients.visit_number < 4), ctp.read_card("icu")["question"]
+
+    def effects(name):
+        model = ctp.fit_effects(
+            patients, question["treatment"], question["outcome"], members=2, effort=0.01, device=name
         )
-    )
-    assert cross_fitted(network, histories, folds).is_meta
+        return model.estimate(patients)["effect"]
+
+    expected = effects("cpu")
+    request.getfixturevalue("gpu")
+    np.testing.assert_allclose(effects("cuda"), expected, atol=1e-2)
+
+
+def test_auto_takes_the_gpu_only_for_a_large_question(planted_model, newcomers, gpu, monkeypatch):
+    model = planted_model.placed("auto")
+    small = model.predict(newcomers, [4])
+    assert gpu.transfers == 0
+    monkeypatch.setattr(ensemble, "_GPU_WORTHY", 100)
+    np.testing.assert_allclose(model.predict(newcomers, [4]).mean, small.mean, rtol=1e-4)
+    assert gpu.transfers > 0
+
+
+def test_a_card_without_kernels_gives_way_to_the_cpu_with_a_note(old_card):
+    with pytest.warns(RuntimeWarning, match=r"\(CUDA error: no kernel image is available\), so CTP runs on the CPU"):
+        assert ctp.choose_device() == device.CPU
+    with pytest.raises(ctp.InputError, match="cannot be used"):
+        ctp.choose_device("cuda")
+
+
+def test_a_full_gpu_is_called_that(planted_model, newcomers, gpu, monkeypatch):
+    def full(own, target, move=ensemble.Ensemble.to):
+        if target == DEVICE:
+            raise torch.OutOfMemoryError
+        return move(own, target)
+
+    monkeypatch.setattr(ensemble.Ensemble, "to", full)
+    monkeypatch.setattr(ensemble, "_GPU_WORTHY", 0)
+    with pytest.raises(ctp.InputError, match="out of memory"):
+        ctp.load(planted_model.to_zip(), "cuda")
+    with pytest.warns(RuntimeWarning, match="out of memory"):
+        answer = planted_model.placed("auto").predict(newcomers, [4])
+    np.testing.assert_array_equal(answer.mean, planted_model.predict(newcomers, [4]).mean)

@@ -82,8 +82,7 @@ class Conditioning(torch.autograd.Function):
         (rows, whitening, whitened, gain), (of_change, of_updated) = context.saved_tensors, _flat(*gradients)
         n, of_change = whitening.shape[1], of_change[:, None]
         of_gain = (whitened.mT * of_change).sub_(gain.bmm(of_updated + of_updated.mT))
-        of_covariance = of_updated.clone()
-        of_covariance[:, :n].add_(whitening.mT.bmm(of_gain))
+        of_covariance = torch.cat([of_updated[:, :n] + whitening.mT.bmm(of_gain), of_updated[:, n:]], dim=1)
         of_whitened, of_variance = of_change.bmm(gain.mT)[:, 0], of_updated.diagonal(0, 1, 2)[:, :n]
         return _batched(gradients[0].shape[:2], of_covariance, of_gain.bmm(rows.mT), of_whitened, of_variance)
 

@@ -41,7 +41,7 @@ class Workers:
         backend, configured = get_active_backend()
         if (count := backend.effective_n_jobs(configured or backend.default_n_jobs)) > 1 or configured:
             return cls(count)
-        fitting = int(psutil.virtual_memory().available / GIGABYTE / cost.gigabytes)
+        fitting = int(psutil.virtual_memory().total / GIGABYTE / cost.gigabytes)
         count = min(torch.get_num_threads(), joblib.cpu_count(), fitting, most)
         return cls(max(count, 1) if cost.seconds > _WORTH_SHARING else 1)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from threading import Lock
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from cachetools import LRUCache
 
@@ -16,6 +16,7 @@ Kept = TypeVar("Kept")
 _MAX_KEPT = 12  # results; one question leaves up to four
 
 
+@runtime_checkable
 class Memory(Protocol):
     def __call__(self, key: Hashable, compute: Callable[[], Kept]) -> Kept:
         """The result of `compute`, which the `key` determines."""

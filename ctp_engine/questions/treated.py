@@ -149,8 +149,8 @@ def _solve(
         """With time as the first axis, and the scenarios' patients as one batch."""
         return values.expand(*shape, -1, -1).movedim(3, 0).flatten(2, 3).contiguous()
 
-    plain = RandomEffects(rate.new_zeros(()), rate.new_full((), -1.0))
-    offsets = field(untreated.flatten(1, 2), plain, untreated_exogenous.flatten(1, 2)).view(untreated.shape)
+    negated = RandomEffects(rate.new_zeros(1), rate.new_full((1,), -1.0))
+    offsets = field(untreated.flatten(1, 2), negated, untreated_exogenous.flatten(1, 2)).view(untreated.shape)
     lower, upper = (
         by_time(torch.nn.functional.pad(bound, (0, n_hidden), value=free))
         for bound, free in zip(bounds, (-OPEN_END, OPEN_END), strict=True)

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import networkx as nx
 import numpy as np
@@ -105,7 +106,7 @@ def test_the_dynamics_themselves_move_only_descendants(planted_model, newcomers,
 
 
 def test_every_members_jacobian_is_zero_exactly_off_its_own_graph(planted_model):
-    space, field = planted_model.ensemble.space, planted_model.ensemble.members.vector_field
+    space, field = planted_model.ensemble.space, replace(planted_model.ensemble.members).vector_field
     inputs = torch.randn(field.n_models, 1, space.input_index.n_inputs, generator=torch.Generator().manual_seed(0))
     jacobian = torch.autograd.functional.jacobian(lambda at: field.networks(at).sum((0, 1)), inputs)[:, :, 0]
     is_read = (jacobian != 0).transpose(0, 1).numpy()
