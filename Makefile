@@ -35,7 +35,7 @@ wheel: $(READY)
 setup: $(READY)
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("CTP needs Python 3.11 or later. Try: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 14) or sys.exit("CTP needs Python 3.14 or later. Try: make PYTHON=python3.14")'
 	$(PYTHON) -m venv $(VENV)
 
 $(READY): requirements.txt pyproject.toml | $(BIN)/python

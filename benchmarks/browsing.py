@@ -103,34 +103,34 @@ class Tab:
         self.page.on("request", lambda request: self.requests.append(request.url))
         self.page.on("pageerror", lambda error: self.errors.append(str(error)))
 
-    def open(self, address: str = "") -> "Tab":
+    def open(self, address: str = "") -> Tab:
         self.page.goto(f"{self.url}/{address}")
         return self.settle()
 
-    def settle(self) -> "Tab":
+    def settle(self) -> Tab:
         self.page.evaluate("window.idleSince = 0")
         self.page.wait_for_function(SETTLED, polling=30)
         return self
 
-    def go(self, title: str) -> "Tab":
+    def go(self, title: str) -> Tab:
         """Move to a page through the menu."""
         self.page.get_by_test_id("stTopNavLink").filter(has_text=title, visible=True).first.click()
         return self.settle()
 
-    def choose(self, label: str, option: str) -> "Tab":
+    def choose(self, label: str, option: str) -> Tab:
         box = self.page.get_by_role("combobox", name=label).first
         box.click()
         box.fill(option)
         self.page.get_by_role("option", name=option, exact=True).click()
         return self.settle()
 
-    def type(self, label: str, value: object) -> "Tab":
+    def type(self, label: str, value: object) -> Tab:
         field = self.page.get_by_label(label).and_(self.page.locator("input:not([type=range])")).first
         field.fill(str(value))
         field.press("Enter")
         return self.settle()
 
-    def type_into(self, row: int, column: int, text: str, confirm: bool = True) -> "Tab":
+    def type_into(self, row: int, column: int, text: str, confirm: bool = True) -> Tab:
         """Fill a cell of the page's grid, which is a canvas: click the first row, and go on with the keyboard."""
         canvas, chosen = (
             self.page.get_by_test_id("data-grid-canvas"),
@@ -155,12 +155,12 @@ class Tab:
             expect(self.page.get_by_test_id(f"glide-cell-{column}-{row}")).to_have_text(text)
         return self.settle()
 
-    def click(self, text: str) -> "Tab":
+    def click(self, text: str) -> Tab:
         """Press the button, tab, switch or choice that shows this text."""
         self.page.get_by_text(text, exact=True).filter(visible=True).first.click()
         return self.settle()
 
-    def upload(self, name: str, content: bytes, until: str = "Reading the table", place: int = 0) -> "Tab":
+    def upload(self, name: str, content: bytes, until: str = "Reading the table", place: int = 0) -> Tab:
         """Give a file to the page's uploader, and wait for the text `until`."""
         file: FilePayload = {"name": name, "mimeType": "text/csv", "buffer": content}
         self.page.locator("input[type=file]").nth(place).set_input_files(file)

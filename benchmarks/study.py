@@ -92,9 +92,10 @@ def crossing(shared: Path) -> list[Row]:
         model, test = ctp.fit(ctp.read_cohort(visits[fold != own], **read)), visits[fold == own]
         later = test[test["time"].between(1.5, 6.5)].groupby("patient")
         past = test[(test["time"] < 1.5) & test["patient"].isin(later.groups)]
-        past = ctp.read_cohort(past[past.groupby("patient")["bili"].transform("last") <= 3], **read)
-        times, highest = (each[list(past.patients)] for each in (later["time"].max(), later["bili"].max()))
-        pairs.append([model.crossing(past, times.to_dict(), "bili", above=3).mean[:, 0], highest > 3])
+        seen = ctp.read_cohort(past[past.groupby("patient")["bili"].transform("last") <= 3], **read)
+        times, highest = (each[list(seen.patients)] for each in (later["time"].max(), later["bili"].max()))
+        answer = model.crossing(seen, dict(zip(seen.patients, times, strict=True)), "bili", above=3)
+        pairs.append(np.stack([answer.mean[:, 0], (highest > 3).to_numpy()]))
     chance, happened = np.hstack(pairs)
     return rows + _calibration("PBC", chance, happened)
 

@@ -3,14 +3,12 @@
 import warnings
 from collections.abc import Callable
 from functools import cache
-from typing import TypeVar
 
 import torch
 
 from ctp_engine.errors import InputError
 
 Device = str | torch.device  # "auto", "cpu" or a CUDA GPU
-Result = TypeVar("Result")
 
 CPU = torch.device("cpu")
 _BYTES_PER_ELEMENT = 200  # of a GPU's memory, for each element of a chunk's largest tensors
@@ -26,7 +24,7 @@ def choose_device(name: Device = "auto") -> torch.device:
         return CPU if fault else gpu
     try:
         device = torch.device(name)
-    except (RuntimeError, TypeError):
+    except RuntimeError, TypeError:
         device = None
     if device is None or device.type not in ("cpu", "cuda"):
         raise InputError(f"There is no device called {name!r}. Use 'auto', 'cpu' or 'cuda'.")
@@ -39,7 +37,7 @@ def choose_device(name: Device = "auto") -> torch.device:
     return device
 
 
-def run_on(name: Device, job: Callable[[torch.device], Result], is_large: bool = False) -> Result:
+def run_on[Result](name: Device, job: Callable[[torch.device], Result], is_large: bool = False) -> Result:
     """The result of `job` on this device. With "auto", a small job never touches the GPU, whose launches would take
     longer than the work, and a large one starts again on the CPU if the GPU's memory runs out."""
     device = CPU if name == "auto" and not is_large else choose_device(name)

@@ -16,8 +16,8 @@ def launch(
     device_name: str = "auto",
     demo: str | None = None,
     title: str = "",
-    model: "ctp.Model | ctp.EffectModel | None" = None,
-    patients: "ctp.Cohort | None" = None,
+    model: ctp.Model | ctp.EffectModel | None = None,
+    patients: ctp.Cohort | None = None,
 ) -> None:
     """Serve until interrupted. The pages open on the bundled `demo`, or on `model`, or else on the default model."""
     from streamlit.web import cli

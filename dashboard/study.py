@@ -7,11 +7,10 @@ import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, Generic
+from typing import Any
 
 import streamlit as st
 from cachetools import LRUCache, cached
-from typing_extensions import TypeVar
 
 from ctp_engine import Cohort, EffectModel, Model, bundled_folder, bundled_names, demo_patients, load, read_card
 
@@ -22,12 +21,9 @@ from .visitor import visitor
 LISTED_PATIENTS = 2000
 CACHED_RESULTS = 24
 
-AnyModel = TypeVar("AnyModel", bound=Model | EffectModel, default=Model, covariant=True)
-Result = TypeVar("Result")
-
 
 @dataclass(frozen=True, eq=False)
-class Study(Generic[AnyModel]):
+class Study[AnyModel: Model | EffectModel = Model]:
     title: str
     model: AnyModel
     patients: Cohort | None
@@ -36,7 +32,7 @@ class Study(Generic[AnyModel]):
     _results: LRUCache[Hashable, Any] = field(default_factory=lambda: LRUCache(CACHED_RESULTS), init=False)
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
 
-    def cached(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+    def cached[Result](self, key: Hashable, compute: Callable[[], Result]) -> Result:
         """`compute()`, or a recent result with this key. Only those who see the study can reach it."""
         return cached(self._results, lambda: key, self._lock)(compute)()
 
@@ -77,7 +73,7 @@ def select_patient(study: Study[Any], patient: str) -> None:
     state.put(f"patient-{study.key}", patient)
 
 
-def choose_study(of_class: type[AnyModel]) -> Study[AnyModel]:
+def choose_study[AnyModel: Model | EffectModel](of_class: type[AnyModel]) -> Study[AnyModel]:
     """The model selector: the visitor's own studies, newest first, the launched one, the saved ones, the demos."""
     kind, saved = of_class.kind, shelf().entries()
     own = {study.key: study for study in [*reversed(own_studies().values()), *launched] if study.model.kind == kind}

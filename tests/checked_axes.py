@@ -1,5 +1,8 @@
 """A short tour of the engine, with the jaxtyping annotations of its numerical packages checked at every call."""
 
+import re
+from annotationlib import Format, get_annotations
+
 import pytest
 import torch
 from beartype import BeartypeConf, beartype
@@ -9,9 +12,10 @@ PACKAGES = ["cohort.encoding", "cohort.windows", "dynamics", "ensemble", "questi
 
 
 def checker(function):
-    """beartype refuses `Self` unless it decorates the whole class."""
+    """beartype refuses `Self` and a class's own name, unless it decorates the whole class."""
+    hints = get_annotations(function, format=Format.FORWARDREF)
     function.__annotations__ = {
-        name: hint for name, hint in function.__annotations__.items() if "Self" not in str(hint)
+        name: hint for name, hint in hints.items() if not re.search("Self|ForwardRef", str(hint))
     }
     return beartype(function, conf=BeartypeConf(is_pep484_tower=True))
 

@@ -118,4 +118,4 @@ def mortal():
 
 @pytest.fixture(scope="session")
 def mortal_model(mortal):
-    return ctp.fit(mortal(300, 0), members=16, device="cpu", effort=0.4, settings=ctp.Settings(voters=4))
+    return ctp.fit(mortal(400, 0), members=16, device="cpu", effort=0.4, settings=ctp.Settings(voters=4))

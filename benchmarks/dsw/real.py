@@ -49,7 +49,7 @@ def real_pairs(visits: Path) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _errors(model: "ctp.EffectModel", patients: "ctp.Cohort") -> OutcomeValidation:
+def _errors(model: ctp.EffectModel, patients: ctp.Cohort) -> OutcomeValidation:
     """At every visit of patients that no member has seen, which is to say of one fold that all members left out."""
     unseen = Folds(np.zeros(len(patients.patients), np.int64), np.zeros(model.members, np.int64))
     predicted = cross_fitted(model.network, model.encoding.tensors(patients, model.device), unseen)

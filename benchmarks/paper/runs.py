@@ -1,4 +1,4 @@
-"""Which fits the tables need. Every method is a `Settings` of the one engine."""
+"""Which fits the tables need. Every method with a graph is a `Settings` of the one engine."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +10,8 @@ SIMULATED = ("hao", "zheng", "mm25", "mm50")
 DATASETS = (*SIMULATED, "pbc")
 STUDIED = ("hao", "mm25")
 OURS = "Default"
+MEMBERS = 32
+LATENT = ("TE-CDE", "CF-ODE")
 SIZES, CONFIGURATIONS = (128, 256, 512), (1, 2)
 
 # The paper's model and losses: the LSTM, Eq. 8 as printed, the penalty of Eq. 9, and none of our additions.
@@ -27,6 +29,7 @@ METHODS: dict[str, dict[str, Any]] = {
     "NGM": {"settings": replace(_BASELINE, penalty="group"), "feedback": True},
     "LODE": {"settings": replace(_BASELINE, units=0), "feedback": True},
     "NODE": {"settings": replace(_BASELINE, penalty="none"), "feedback": True},
+    **{method: {} for method in LATENT},
 }
 
 
@@ -37,7 +40,7 @@ class Run:
     seed: int
     patients: int = 1024
     configuration: int = 3
-    members: int = 16
+    members: int = MEMBERS
 
     @property
     def name(self) -> str:
@@ -53,13 +56,13 @@ class Run:
             return {"sizes"}
         if self.configuration in CONFIGURATIONS:
             return {"configurations"}
-        if self.members != 16:
+        if self.members != MEMBERS:
             return {"inclusion"}
         if self.dataset == "pbc":
             return {"real"}
         tables = {"prediction", "graphs", "treatment"}
         if self.method in (OURS, "CTP*"):
-            tables.add("inclusion")
+            tables |= {"inclusion", "certainty"}
         if self.dataset in STUDIED and self.method in (OURS, "NGM"):
             tables |= {"sizes", "configurations"}
         return tables

@@ -11,7 +11,8 @@ from sklearn.metrics import accuracy_score, f1_score, roc_auc_score
 
 import ctp_engine as ctp
 from benchmarks.cases import holds_low_and_high
-from benchmarks.paper.runs import METHODS, Run
+from benchmarks.paper.latent_fit import LatentFit, padded_times
+from benchmarks.paper.runs import LATENT, METHODS, Run
 from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.errors import FitError
 from ctp_engine.model import Model
@@ -27,6 +28,8 @@ TEST_PATIENTS, QUICK_TEST_PATIENTS = 128, 8
 SKILL_PATIENTS = 32
 KNOWN_VISITS = 8
 EDGE_THRESHOLD = 0.03
+NOTABLE = 0.05  # the least effect that counts, in standard deviations
+SURE = 0.9  # an edge's support
 MEMBER_COUNTS = (2, 4, 8, 16, 32, 64)
 # Section 3.1 of the paper: each treatment, and the last time at which it is judged.
 TREATMENTS = {
@@ -54,8 +57,10 @@ def perform(run: Run, folder: Path, effort: float, device: str, deadline: float)
 def score(run: Run, effort: float, device: str, keep: Path) -> dict[str, Figures]:
     """Figures by method: the run's own, and those of the baselines that need no fit. The model is saved as `keep`."""
 
-    def fitted(cohort: Cohort) -> Model:
-        options = {"device": device, "effort": effort, "progress": lambda *_: None, **METHODS[run.method]}
+    def fitted(cohort: Cohort) -> Model | LatentFit:
+        if run.method in LATENT:
+            return LatentFit.of(run.method, cohort, run.seed, effort)
+        options = {"device": device, "effort": effort, "progress": lambda *_: None, "workers": 1, **METHODS[run.method]}
         model: Model = ctp.fit(cohort, run.seed, run.members, **options)
         model.save(keep, overwrite=True)
         return model
@@ -79,7 +84,7 @@ def score(run: Run, effort: float, device: str, keep: Path) -> dict[str, Figures
 class Trial:
     """A model and unseen patients, of whom it is shown the first visits. Arrays are [patient, time, feature]."""
 
-    def __init__(self, model: Model, training: Simulation, unseen: Simulation) -> None:
+    def __init__(self, model: Model | LatentFit, training: Simulation, unseen: Simulation) -> None:
         self.model, self.training, self.unseen = model, training, unseen
         self.features = list(model.schema.features)
         self.visits = np.unique(training.table["time"])
@@ -90,9 +95,8 @@ class Trial:
     def figures(self, hold: Hold, until: float) -> dict[str, Figures]:
         interval = self.visits[1] - self.visits[0]
         times = np.arange(self.visits[0], max(until, self.visits[-1]) + interval / 2, interval)
-        sweep = self.model.sweep(self.history, times, [[hold]], curves=True)
         untreated, treated = self._truth(times), self._truth(times, [hold])
-        forecast, answer = sweep.untreated.mean.reshape(treated.shape), sweep.treated[0]
+        forecast, with_hold = (self._course(self.history, times, do) for do in ([], [hold]))
         during = (times >= hold.start) & (times <= until)
         held = during[:, None] & (np.array(self.features) == hold.feature)
         far = during & (times > (times[during][0] + until) / 2)
@@ -108,14 +112,20 @@ class Trial:
                 "far": acted[:, far].mean(),
             }
 
-        assert answer.curves is not None
-        judged = np.broadcast_to(during[:, None] & ~held, treated.shape)
-        curves = (answer.curves.reshape(-1, *treated.shape) / self.sd)[:, judged]
-        own = errors(forecast, answer.mean.reshape(treated.shape)) | inclusion(curves, (treated / self.sd)[judged])
-        own |= {"supported": answer.supported.reshape(treated.shape)[judged].mean(), "skill": self._skill()}
-        own |= graph_figures(
-            self.model.votes, set(self.unseen.graph.edges), self.features, self.model.card["settings"]["identify"]
-        )
+        own = errors(forecast, with_hold) | self._effect_figures()
+        if isinstance(self.model, LatentFit):
+            votes, voted = (
+                self.model.votes(self.history.select(self.history.patients[:SKILL_PATIENTS]), self.visits),
+                False,
+            )
+        else:
+            votes, voted = self.model.votes, self.model.card["settings"]["identify"]
+            answer = self.model.sweep(self.history, times, [[hold]], curves=True).treated[0]
+            judged = np.broadcast_to(during[:, None] & ~held, treated.shape)
+            curves = (np.reshape(np.asarray(answer.curves), (-1, *treated.shape)) / self.sd)[:, judged]
+            own |= inclusion(curves, (treated / self.sd)[judged])
+            own["supported"] = answer.supported.reshape(treated.shape)[judged].mean()
+        own |= graph_figures(votes, set(self.unseen.graph.edges), self.features, voted)
         mean = self.training.table.groupby("time")[self.features].mean().reindex(times).ffill().to_numpy()
         seen = self.history.visits.set_index(["patient", "time"])[self.features]
         last = seen.reindex(pd.MultiIndex.from_product([self.history.patients, times])).groupby(level=0).ffill()
@@ -131,16 +141,47 @@ class Trial:
         course = self.unseen.course(times.tolist(), do, self.history.patients[:count])
         return course[self.features].to_numpy().reshape(-1, len(times), len(self.features))
 
-    def _skill(self) -> float:
-        """1 - (squared error of the effects) / (squared true effects). Holds start at the last known visit."""
+    def _course(self, history: Cohort, times: Array, do: Sequence[Hold]) -> Array:
+        if isinstance(self.model, LatentFit):
+            return self.model.course(history, times, do)
+        return self.model.predict(history, times, do).mean.reshape(-1, len(times), len(self.features))
+
+    def _effect_figures(self) -> Figures:
+        """Of holds that start at the last known visit."""
         holds, times = holds_low_and_high(self.training, self.visits[KNOWN_VISITS - 1]), self.visits[KNOWN_VISITS:]
         patients = self.history.select(self.history.patients[:SKILL_PATIENTS])
-        effects = self.model.sweep(patients, times, [[hold] for hold in holds]).effects
         untreated = self._truth(times, count=SKILL_PATIENTS)
-        true = np.array([self._truth(times, [hold], SKILL_PATIENTS) - untreated for hold in holds])
-        found = np.array([effect.mean for effect in effects]).reshape(true.shape)
-        weight = (np.array([[hold.feature] for hold in holds]) != self.features)[:, None, None] / self.sd
-        return 1 - (((found - true) * weight) ** 2).sum() / ((true * weight) ** 2).sum()
+        true = np.array([self._truth(times, [hold], SKILL_PATIENTS) - untreated for hold in holds]) / self.sd
+        is_judged = np.broadcast_to(
+            (np.array([[hold.feature] for hold in holds]) != self.features)[:, None, None], true.shape
+        )
+        if isinstance(self.model, LatentFit):
+            usual, *held = (self._course(patients, self.visits, do) for do in ([], *([hold] for hold in holds)))
+            found = (np.array(held) - usual)[:, :, KNOWN_VISITS:] / self.sd
+            return {"skill": effect_skill(found[is_judged], true[is_judged])}
+        effects = self.model.sweep(patients, times, [[hold] for hold in holds]).effects
+        found, low, high = (
+            (np.reshape([getattr(each, part) for each in effects], true.shape) / self.sd)[is_judged]
+            for part in ("mean", "min", "max")
+        )
+        return {"skill": effect_skill(found, true[is_judged])} | band_figures(found, low, high, true[is_judged])
+
+
+def effect_skill(found: Array, true: Array) -> float:
+    return float(1 - ((found - true) ** 2).sum() / (true**2).sum())
+
+
+def band_figures(found: Array, low: Array, high: Array, true: Array) -> Figures:
+    """The interval score of a 90% band is its width plus 20 times any miss."""
+    miss = np.maximum(low - true, true - high).clip(min=0)
+    is_sure = ((low > 0) | (high < 0)) & (np.abs(found) > NOTABLE)
+    is_wrong = true * np.sign(found) < 1e-3
+    return {
+        "band_skill": 1 - (high - low + 20 * miss).sum() / (20 * np.abs(true)).sum(),
+        "effect_inclusion": (miss == 0)[np.abs(true) > NOTABLE].mean(),
+        "sure": is_sure.mean(),
+        "sure_but_wrong": (is_sure & is_wrong).sum() / max(int(is_sure.sum()), 1),
+    }
 
 
 def inclusion(curves: Array, truth: Array) -> Figures:
@@ -163,7 +204,8 @@ def graph_figures(
     # Where voters chose the edges, the graph stands as it is simulated. Elsewhere weak edges are cut here.
     found = (pairs["kept"] & (voted | (pairs["strength"] >= EDGE_THRESHOLD))).tolist()
     ranks = (pairs["support"] + pairs["strength"].rank(pct=True) / 1000).tolist()
-    figures = {}
+    is_false = ~np.array(true)[pairs["support"] >= SURE]
+    figures = {"sure_edges": len(is_false), "sure_false_share": is_false.sum() / max(len(is_false), 1)}
     for suffix, loops in (("", 0), ("_loops", len(features))):
         is_edge, guess = true + [True] * loops, found + [True] * loops
         figures[f"accuracy{suffix}"] = accuracy_score(is_edge, guess)
@@ -172,7 +214,7 @@ def graph_figures(
     return figures
 
 
-def _real(model: Model, training: Cohort, test: Cohort) -> dict[str, Figures]:
+def _real(model: Model | LatentFit, training: Cohort, test: Cohort) -> dict[str, Figures]:
     """The model is shown the earlier half of each unseen patient's visits."""
     features = list(model.schema.features)
     yes_no = np.array([model.schema.columns[name].kind == "yes_no" for name in features])
@@ -190,8 +232,12 @@ def _real(model: Model, training: Cohort, test: Cohort) -> dict[str, Figures]:
             figures[f"{part}_auc"] = np.mean([roc_auc_score(sign[seen], chance[seen]) for sign, chance, seen in signs])
         return figures
 
+    if isinstance(model, LatentFit):
+        forecast = model.course(test.take(known), padded_times(test))[test.patient_index, test.visit_number]
+    else:
+        forecast = model.predict(test.take(known), times).mean
     return {
-        "model": errors(model.predict(test.take(known), times).mean),
+        "model": errors(forecast),
         "Last value": errors(last.to_numpy()),
         "Population mean": errors(np.broadcast_to(usual.mean().to_numpy(), actual.shape)),
     }

@@ -7,11 +7,11 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.pages import markdown
-from benchmarks.paper.runs import CONFIGURATIONS, METHODS, OURS, SIMULATED, SIZES, STUDIED, Run
+from benchmarks.paper.runs import CONFIGURATIONS, MEMBERS, METHODS, OURS, SIMULATED, SIZES, STUDIED, Run
 
 _KEY = ["dataset", "method", "patients", "configuration"]
 _TITLES = {"hao": "Hao", "zheng": "Zheng", "mm25": "MM-25", "mm50": "MM-50", "pbc": "PBC", "adni": "ADNI"}
-_EVERY = (*METHODS, "No effect", "Last value", "Population mean", "TE-CDE", "CF-ODE")
+_EVERY = (*METHODS, "No effect", "Last value", "Population mean")
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,17 @@ TABLES = {
     "inclusion": Table(
         {f"inclusion_{count}": f"{count} members" for count in (2, 4, 8, 16, 32, 64)}
         | {"width_16": "Width with 16", "supported": "Supported"},
+        methods=(OURS, "CTP*"),
+    ),
+    "certainty": Table(
+        {
+            "band_skill": "Band skill",
+            "effect_inclusion": "Effects inside the bounds",
+            "sure": "Sure effects",
+            "sure_but_wrong": "Sure but wrong",
+            "sure_edges": "Sure edges",
+            "sure_false_share": "False among them",
+        },
         methods=(OURS, "CTP*"),
     ),
     "sizes": Table(_STUDY, STUDIED, (OURS, "NGM", "CTP"), [(size, 3) for size in (*SIZES, 1024)]),
@@ -75,7 +86,7 @@ def _rows(results: Mapping[Run, Mapping[str, Mapping[str, float]]]) -> dict[tupl
                 continue
             labels = asdict(run) | {"method": run.method if method == "model" else method}
             for figure, value in figures.items():
-                if run.members == 16 or figure in ("inclusion_32", "inclusion_64"):
+                if run.members == MEMBERS or figure == "inclusion_64":
                     values.setdefault((*(labels[part] for part in _KEY), figure), []).append(value)
     return values
 

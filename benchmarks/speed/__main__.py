@@ -4,7 +4,9 @@ import argparse
 
 from benchmarks.pages import ROOT, hardware, markdown, publish
 from benchmarks.speed.clock import Bench
-from benchmarks.speed.engine import fits, long_history, reading, scaling, what_ifs
+from benchmarks.speed.engine import fits, long_history, reading, scaling
+from benchmarks.speed.gpu import gpu
+from benchmarks.speed.questions import large_questions, what_ifs
 from benchmarks.speed.solvers import solvers
 from benchmarks.speed.startup import startup
 from ctp_engine.device import choose_device
@@ -12,12 +14,14 @@ from ctp_engine.errors import InputError
 
 TABLES = {
     "what-ifs": what_ifs,
+    "large-questions": large_questions,
     "solvers": solvers,
     "reading": reading,
     "startup": startup,
     "long-history": long_history,
     "fits": fits,
     "scaling": scaling,
+    "gpu": gpu,
 }
 
 
@@ -36,9 +40,9 @@ def main() -> None:
 
     print(hardware(bench.device), flush=True)
     for name in args.tables:
-        table = markdown(list(TABLES[name](bench)))
+        table = markdown(rows := list(TABLES[name](bench)))
         print(f"\n{name}\n\n{table}", flush=True)
-        if args.publish:
+        if args.publish and rows:
             publish(ROOT / "docs" / "speed.md", name, table)
 
 

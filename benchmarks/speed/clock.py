@@ -1,19 +1,26 @@
-"""Taking times and peak memory."""
+"""Taking times and peak memory, each in a process of its own."""
 
+import io
 import resource
 import statistics
+import subprocess
 import sys
+import tarfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from multiprocessing import get_context
-from typing import TypeVar
+from unittest.mock import patch
 
 import torch
 
-Result = TypeVar("Result")
+from benchmarks.pages import ROOT
+
 Row = dict[str, object]
+
+RELEASED = "3d1315d"  # the commit of version 0.1.0
+CORES = 2  # that a job gets if it can use several
 
 
 @dataclass(frozen=True)
@@ -26,28 +33,37 @@ class Bench:
         return 0.01 if self.quick else 1.0
 
     def now(self) -> float:
-        """CPU seconds, which other programs hardly disturb. With a GPU, the wall clock once its queue is empty."""
-        if self.device == "cpu":
-            return time.process_time()
-        torch.cuda.synchronize(self.device)
+        """The wall clock, once a GPU's queue is empty."""
+        if self.device != "cpu":
+            torch.cuda.synchronize(self.device)
         return time.perf_counter()
 
-    def once(self, work: Callable[[], Result]) -> tuple[Result, float]:
+    def once[Result](self, work: Callable[[], Result]) -> tuple[Result, float]:
         began = self.now()
         return work(), self.now() - began
 
-    def median(self, work: Callable[[], object], seconds: float = 0.5) -> float:
+    def median(self, work: Callable[[], object], seconds: float = 1.0) -> float:
         """Of as many calls as fill `seconds`, after one that warms up. Slow work is called only once."""
         first = self.once(work)[1]
         if self.quick or first > 10 * seconds:
             return first
-        return statistics.median(self.once(work)[1] for _ in range(max(3, int(seconds / max(first, 0.002)))))
+        return statistics.median(self.once(work)[1] for _ in range(max(3, int(seconds / min(max(first, 0.002), 0.5)))))
 
 
-def apart(work: Callable[..., Result], *arguments: object) -> tuple[Result, str]:
-    """The result of `work` in a new process with one thread, and that process's peak memory."""
-    with ProcessPoolExecutor(1, get_context("spawn"), torch.set_num_threads, (1,)) as pool:
+def apart[Result](work: Callable[..., Result], *arguments: object, threads: int = 1) -> tuple[Result, str]:
+    """The result of `work` in a new process with so many threads, and that process's peak memory."""
+    with ProcessPoolExecutor(1, get_context("spawn"), torch.set_num_threads, (threads,)) as pool:
         return pool.submit(work, *arguments).result(), f"{pool.submit(_peak).result() / 1e9:.1f} GB"
+
+
+def in_released[Result](work: Callable[..., Result], *arguments: object, threads: int = 1) -> Result:
+    """The same with the released engine and its models, which are taken from git."""
+    folder = ROOT / "build" / RELEASED
+    archive = subprocess.check_output(["git", "archive", RELEASED, "ctp_engine", "models"], cwd=ROOT)
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
+    with patch.object(sys, "path", [str(folder), *sys.path]):  # a new process starts with its parent's path
+        return apart(work, *arguments, threads=threads)[0]
 
 
 def _peak() -> int:

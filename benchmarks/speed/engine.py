@@ -1,4 +1,4 @@
-"""The library's work: a what-if and a fit against the literal method, ten times the usual size, and reading."""
+"""Work on whole cohorts: a fit against its baselines, ten times the usual size, and reading."""
 
 import tempfile
 from collections.abc import Callable, Iterator
@@ -12,50 +12,36 @@ import pandas as pd
 import torch
 
 import ctp_engine as ctp
-from benchmarks.speed import literal
-from benchmarks.speed.clock import Bench, Row, apart, duration, times
+from benchmarks.speed import literal, work
+from benchmarks.speed.clock import CORES, Bench, Row, apart, duration, in_released, times
 from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.model import Model
 from ctp_engine.simulators.catalogue import simulate
 
-ASKED = 50  # times
 TIMED_STEPS = 5
-
-
-def what_ifs(bench: Bench) -> Iterator[Row]:
-    for name in ("alzheimer",) if bench.quick else ("hao", "mm25"):
-        (ours, theirs), peak = apart(_what_if, bench, name)
-        yield _against_literal({"Model": f"`{name}`"}, ours, theirs, peak)
-
-
-def _what_if(bench: Bench, name: str) -> tuple[float, float]:
-    model, patients = ctp.Model.load(name, bench.device), ctp.demo_patients(name)
-    rows = patients.patient_index == 0
-    now, features = patients.times[rows][-1], model.schema.features
-    feature = max(features, key=model.graph.out_degree)
-    hold = ctp.Hold(feature, patients.visits[feature].mean(), now)
-    asked = np.linspace(now, 2 * now - patients.times[0], ASKED)
-    # A new cohort for every call, so that nothing about the patient is left from the call before.
-    ours = bench.median(lambda: model.effect(patients.take(rows), asked, [hold]))
-
-    torch.manual_seed(0)
-    members = [literal.Literal(len(features)).to(bench.device) for _ in range(2 if bench.quick else model.members)]
-    visits = literal.gridded(patients, bench.device)[:1, : literal.GRID // 2]
-    ahead = torch.linspace(literal.SPAN / 2, literal.SPAN, ASKED, device=bench.device)
-    return ours, bench.median(lambda: [member.effect(visits, features.index(feature), ahead) for member in members])
 
 
 def fits(bench: Bench) -> Iterator[Row]:
     cohorts = [("alzheimer", 40)] if bench.quick else [("alzheimer", 600), ("mm50", 1024), ("adni-shaped", 275)]
     for name, patients in cohorts:
-        (ours, features), peak = apart(_fit, bench, name, patients)
-        labels: Row = {"Cohort": f"`{name}`", "Patients": f"{patients:,}", "Features": features}
-        yield _against_literal(labels, ours, apart(_literal_fit, bench, name, patients)[0], peak)
-
-
-def _fit(bench: Bench, name: str, patients: int) -> tuple[float, int]:
-    cohort = simulate(name, patients, events=False).cohort()
-    return bench.once(lambda: _fitted(bench, cohort))[1], len(cohort.features)
+        simulation = simulate(name, patients, events=False)
+        given = (work.fit, bench, simulation.table, simulation.settings)
+        ours, shared = apart(*given, {"workers": CORES})[0]
+        (slower, alone), peak = apart(*given, {"workers": 1})
+        others = {
+            "1 worker": slower,
+            "0.1.0": in_released(*given, {}, threads=CORES)[0],
+            "Literal": apart(_literal_fit, bench, name, patients, threads=CORES)[0],
+        }
+        yield {
+            "Cohort": f"`{name}`",
+            "Patients": f"{patients:,}",
+            "Features": len(simulation.features),
+            "CTP": duration(ours),
+            **{title: f"{duration(seconds)} ({times(seconds / ours)})" for title, seconds in others.items()},
+            "Same model": "yes" if shared == alone else "no",
+            "Peak": peak,
+        }
 
 
 def _fitted(bench: Bench, cohort: Cohort) -> Model:
@@ -71,15 +57,6 @@ def _literal_fit(bench: Bench, name: str, patients: int) -> float:
     return literal.STEPS * float(np.median([bench.once(partial(model.step, one, optimiser))[1] for one in batches]))
 
 
-def _against_literal(labels: Row, ours: float, theirs: float, peak: str) -> Row:
-    return labels | {
-        "CTP": duration(ours),
-        "Literal": duration(theirs),
-        "Faster by": times(theirs / ours),
-        "Peak": peak,
-    }
-
-
 def scaling(bench: Bench) -> Iterator[Row]:
     first: dict[str, float] = {}
     with tempfile.TemporaryDirectory() as folder:
@@ -87,11 +64,11 @@ def scaling(bench: Bench) -> Iterator[Row]:
             path = Path(folder) / "visits.csv"
             apart(_write_visits, path, patients)
             row: Row = {"Patients": f"{patients:,}"}
-            for work in ("Read", "Fit", "Predict"):
-                seconds, peak = apart(_scaled, bench, path, work)
-                growth = f" ({times(seconds / first[work])})" if work in first else ""
-                first.setdefault(work, seconds)
-                row[work] = f"{duration(seconds)}{growth}, {peak}"
+            for job in ("Read", "Fit", "Predict"):
+                seconds, peak = apart(_scaled, bench, path, job, threads=CORES)
+                growth = f" ({times(seconds / first[job])})" if job in first else ""
+                first.setdefault(job, seconds)
+                row[job] = f"{duration(seconds)}{growth}, {peak}"
             yield row
 
 
@@ -99,20 +76,20 @@ def _write_visits(path: Path, patients: int) -> None:
     simulate("alzheimer", patients, events=False).table.to_csv(path, index=False, float_format="%.5g")
 
 
-def _scaled(bench: Bench, path: Path, work: str) -> float:
+def _scaled(bench: Bench, path: Path, job: str) -> float:
     read = partial(ctp.read_cohort, path)
-    if work == "Read":
+    if job == "Read":
         return bench.median(read)
     cohort = read()
-    if work == "Fit":
+    if job == "Fit":
         return bench.once(lambda: _fitted(bench, cohort))[1]
     model = ctp.Model.load("alzheimer", bench.device)
     return bench.once(lambda: model.predict(cohort, [10, 11, 12, 13]))[1]
 
 
 def long_history(bench: Bench) -> Iterator[Row]:
-    for work, seconds in apart(_long_history, bench)[0].items():
-        yield {"Work": work} | {name: duration(taken) for name, taken in seconds.items()}
+    for job, seconds in apart(_long_history, bench, threads=CORES)[0].items():
+        yield {"Work": job} | {name: duration(taken) for name, taken in seconds.items()}
 
 
 def _long_history(bench: Bench) -> dict[str, dict[str, float]]:

@@ -33,7 +33,7 @@ class Problem:
     times: Tensor
 
     @classmethod
-    def of(cls, name: str, count: int, is_sweep: bool, device: str) -> "Problem":
+    def of(cls, name: str, count: int, is_sweep: bool, device: str) -> Problem:
         """A sweep is one patient with `count` values of the held feature."""
         ensemble = ctp.Model.load(name, device).ensemble
         index = ensemble.space.state_index

@@ -110,7 +110,7 @@ class Cohort:
         """By patient id, the time or times so long after the last visit: for a question's `times`, `start` or `end`."""
         try:
             times = np.add.outer(self.last_times, np.asarray(delay, dtype=np.float64))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(f"The delay cannot be {quoted([delay])}. Give numbers, in the table's own unit.") from None
         return dict(zip(self.patients, times.tolist(), strict=True))
 
@@ -166,7 +166,7 @@ class Cohort:
         """`patient`, `time` and the chosen columns in their own units, sorted by patient and time. `<80` gives 80."""
         return self.visits.drop(columns=list(self.left_out))
 
-    def select(self, ids: str | Iterable[str]) -> "Cohort":
+    def select(self, ids: str | Iterable[str]) -> Cohort:
         """The cohort of these patients alone, in the cohort's order."""
         wanted = [ids] if isinstance(ids, str) else [str(patient) for patient in ids]
         if unknown := [patient for patient in wanted if patient not in self._positions]:
@@ -175,7 +175,7 @@ class Cohort:
         chosen[[self._positions[patient] for patient in wanted]] = True
         return self.take(chosen[self.patient_index])
 
-    def take(self, row_mask: ArrayLike) -> "Cohort":
+    def take(self, row_mask: ArrayLike) -> Cohort:
         """The cohort of the rows where the mask is true, such as the visits up to some time."""
         rows = np.flatnonzero(np.asarray(row_mask, dtype=bool))
         if not len(rows):
@@ -189,11 +189,11 @@ class Cohort:
         vars(part)["_columns"] = {name: values[rows] for name, values in self._columns.items()}
         return part
 
-    def while_at_risk(self) -> "Cohort":
+    def while_at_risk(self) -> Cohort:
         """Without the visits after a patient's event."""
         return self.take(self.times <= self.endings.time[self.patient_index]) if self.endings else self
 
-    def in_unit(self, unit: str) -> "Cohort":
+    def in_unit(self, unit: str) -> Cohort:
         """The same visits with time in another unit. Unchanged unless both units are known, like days and years."""
         have, want = days_in(self.time_unit), days_in(unit)
         if have is None or want is None or have == want:

@@ -135,7 +135,7 @@ class Column:
         return lists | {key: [None if math.isinf(end) else end for end in lists[key]] for key in _RANGES}
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Column":
+    def from_json(cls, stored: Mapping[str, Any]) -> Column:
         fields: dict[str, Any] = {key: tuple(item) if isinstance(item, list) else item for key, item in stored.items()}
         for key in _RANGES:
             low, high = stored.get(key, (None, None))
@@ -143,12 +143,12 @@ class Column:
         return cls(**fields)
 
     @classmethod
-    def of_event(cls, name: str, label: str) -> "Column":
+    def of_event(cls, name: str, label: str) -> Column:
         """An event as an outcome: the chance that it has happened. Ten points of risk count as one sd."""
         return cls(name, label, role="event", kind="yes_no", modifiable=False, levels=NO_YES, limits=(0, 1), sd=0.1)
 
     @classmethod
-    def infer(cls, cohort: Cohort, name: str, role: Role) -> "Column":
+    def infer(cls, cohort: Cohort, name: str, role: Role) -> Column:
         """Describe a column that is not empty. What the settings declare overrides what the values suggest."""
         declared, values = cohort.declared.get(name, {}), cohort.values(name)
         assert values is not None

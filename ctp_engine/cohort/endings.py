@@ -31,11 +31,11 @@ class Endings:
     event: NDArray[np.int64]  # a position in `events`, or CENSORED
 
     @classmethod
-    def event_free(cls, times: NDArray[np.float64]) -> "Endings":
+    def event_free(cls, times: NDArray[np.float64]) -> Endings:
         """Of patients who are only known to have had no event by these times."""
         return cls((), times, np.full(len(times), CENSORED))
 
-    def select(self, patients: NDArray[np.int64]) -> "Endings":
+    def select(self, patients: NDArray[np.int64]) -> Endings:
         return replace(self, time=self.time[patients], event=self.event[patients])
 
 

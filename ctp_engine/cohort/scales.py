@@ -43,7 +43,7 @@ class Scale:
     spread: Any = 1.0
 
     @classmethod
-    def fit(cls, column: Column, cohort: Cohort) -> "Scale":
+    def fit(cls, column: Column, cohort: Cohort) -> Scale:
         """The warp under which a measurement is best predicted from those beside it.
 
         As in Box and Cox's method, that finds the scale on which the noise is even, which the shape of the histogram
@@ -94,13 +94,13 @@ class Scale:
         if (best := int(nll.argmin())) == 0:
             return cls(column.mean, column.sd)
         chosen = float(curvature[best, 0])
-        knee, tail, top = np.quantile(1 + chosen * z, [0, _TAIL, 0.999])
+        knee, tail, top = np.quantile(1 + chosen * z, [0, _TAIL, 0.999]).tolist()
         knee, shoulder = (float(f"{end:.2g}") for end in (knee, max(tail, top / _MAX_TAIL_RATIO)))
         warped = cls(column.mean, column.sd, chosen, knee, shoulder).transform(values)
         return cls(column.mean, column.sd, chosen, knee, shoulder, float(warped.mean()), float(warped.std()))
 
     @classmethod
-    def stack(cls, scales: Sequence["Scale"], device: torch.device | str = "cpu") -> "Scale":
+    def stack(cls, scales: Sequence[Scale], device: torch.device | str = "cpu") -> Scale:
         """One scale for tensors whose last axis runs over these columns."""
         return cls(*torch.tensor([astuple(scale) for scale in scales], dtype=torch.float64, device=device).T)
 

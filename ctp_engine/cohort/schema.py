@@ -67,7 +67,7 @@ class Schema:
         return self.outcomes.index(name)
 
     @classmethod
-    def infer(cls, cohort: Cohort) -> "Schema":
+    def infer(cls, cohort: Cohort) -> Schema:
         """Describe the columns that a model can learn from, and note the others."""
         decisions = screen(cohort)
         roles = {name: decision.role for name, decision in decisions.items() if decision.role}
@@ -110,7 +110,7 @@ class Schema:
         return {"columns": columns, "time_unit": self.time_unit, "notes": list(self.notes), **events}
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Schema":
+    def from_json(cls, stored: Mapping[str, Any]) -> Schema:
         columns = {column["name"]: Column.from_json(column) for column in stored["columns"]}
         events = {name: Column.of_event(name, label) for name, label in sorted(stored.get("events", {}).items())}
         return cls(columns, stored["time_unit"], tuple(stored["notes"]), events)

@@ -39,14 +39,14 @@ class Visits:
     times: NDArray[np.float64]
 
     @classmethod
-    def of(cls, patient_index: NDArray[np.int64], times: NDArray[np.float64], ids: pa.Array) -> "Visits":
+    def of(cls, patient_index: NDArray[np.int64], times: NDArray[np.float64], ids: pa.Array) -> Visits:
         order = np.lexsort((times, patient_index))
         patient_index, times = patient_index[order], times[order]
         is_new = np.concatenate([[True], (np.diff(patient_index) != 0) | (np.diff(times) != 0)])
         of_row = np.empty_like(order)
         of_row[order] = np.cumsum(is_new) - 1
         counts = np.bincount(patient_index[is_new])
-        limits.VISITS.check(counts.max(), f"The history of patient {quoted([ids[counts.argmax()]])}")
+        limits.VISITS.check(int(counts.max()), f"The history of patient {quoted([ids[counts.argmax()]])}")
         return cls(of_row, patient_index[is_new], times[is_new])
 
     def without_idle_doses(self, doses: NDArray[np.float64], positions: NDArray[np.int64]) -> NDArray[np.float64]:

@@ -133,7 +133,7 @@ def run_report(args: argparse.Namespace) -> None:
     write_result(ctp.report(model, validation), args)
 
 
-def _write_validation(validation: "ctp.ValidationReport", args: argparse.Namespace) -> None:
+def _write_validation(validation: ctp.ValidationReport, args: argparse.Namespace) -> None:
     from ctp_engine.tables.export import to_csv
 
     tell(validation.notes)
@@ -145,7 +145,7 @@ def _write_validation(validation: "ctp.ValidationReport", args: argparse.Namespa
     write_result(text, args)
 
 
-def _report(figures: "ForecastValidation") -> str:
+def _report(figures: ForecastValidation) -> str:
     import pandas as pd
 
     table = pd.DataFrame.from_dict(figures["features"], orient="index").reindex(columns=list(_COLUMNS))

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ctp_engine.learning.progress import Progress
 
 
-def logged_progress() -> "Progress | None":
+def logged_progress() -> Progress | None:
     """A line for each stage and each tenth. None on a terminal, where a fit draws its own bar."""
     began, told = time.monotonic(), set[tuple[int, str]]()
 
@@ -27,7 +27,7 @@ def logged_progress() -> "Progress | None":
     return None if sys.stderr.isatty() else log
 
 
-def save_fitted(model: "FittedModel", args: argparse.Namespace) -> None:
+def save_fitted(model: FittedModel, args: argparse.Namespace) -> None:
     """If `--out` was taken meanwhile or its disk is full, the model goes elsewhere, and the error says where."""
     from platformdirs import user_data_path
 

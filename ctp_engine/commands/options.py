@@ -2,7 +2,7 @@
 
 import argparse
 import re
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import ctp_engine as ctp
 from ctp_engine.commands.output import tell
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ctp_engine.cohort.cohort import Cohort
     from ctp_engine.fitted import FittedModel
 
-Commands: TypeAlias = "argparse._SubParsersAction[Any]"
+type Commands = argparse._SubParsersAction[Any]
 
 _READING = (
     *("id", "time", "settings", "missing", "day_first", "decimal", "time_unit", "test", "value", "sheet"),
@@ -134,7 +134,7 @@ def reading_options(args: argparse.Namespace) -> dict[str, Any]:
     return options
 
 
-def read_table(path: str, args: argparse.Namespace, time_unit: str | None = None) -> "Cohort":
+def read_table(path: str, args: argparse.Namespace, time_unit: str | None = None) -> Cohort:
     """Read a table as the options say, and tell the user what reading changed."""
     cohort = ctp.read_cohort(path, **reading_options(args))
     if time_unit:
@@ -143,7 +143,7 @@ def read_table(path: str, args: argparse.Namespace, time_unit: str | None = None
     return cohort
 
 
-def read_patients(args: argparse.Namespace, model: "FittedModel") -> "Cohort":
+def read_patients(args: argparse.Namespace, model: FittedModel) -> Cohort:
     """The table in `args.patients` on the model's time scale or, without one, a bundled model's demo patients."""
     from ctp_engine.store.bundled import bundled_name
 

@@ -117,7 +117,7 @@ def run_compare(args: argparse.Namespace) -> None:
     _write(frame.assign(confounding=frame.attrs["confounding"]) if "confounding" in frame.attrs else frame, notes, args)
 
 
-def _write(frame: "pd.DataFrame", notes: list[str], args: argparse.Namespace) -> None:
+def _write(frame: pd.DataFrame, notes: list[str], args: argparse.Namespace) -> None:
     from ctp_engine.tables.export import to_csv
 
     tell(notes)

@@ -33,7 +33,7 @@ def add_treatments(parser: argparse.ArgumentParser, start: str, versus: bool = F
             group.add_argument(f"--versus-{kind}", action="append", default=[], help=argparse.SUPPRESS)
 
 
-def given_treatments(args: argparse.Namespace, now: Mapping[str, float], prefix: str = "") -> "list[ctp.Intervention]":
+def given_treatments(args: argparse.Namespace, now: Mapping[str, float], prefix: str = "") -> list[ctp.Intervention]:
     return [
         parse_intervention(kind, text, now) for kind in KINDS for text in getattr(args, prefix + kind.replace("-", "_"))
     ]
@@ -46,7 +46,7 @@ def parse_level(text: str, option: str) -> tuple[str, dict[str, Any]]:
     return parts["name"].strip(), {"above" if parts["side"] == ">" else "below": parse_number(parts["value"], option)}
 
 
-def parse_intervention(kind: str, text: str, now: Mapping[str, float]) -> "ctp.Intervention":
+def parse_intervention(kind: str, text: str, now: Mapping[str, float]) -> ctp.Intervention:
     """One option's text, such as `bili=1.0@2:5`. The model checks the name and the value."""
     option = f"--{kind} {text}"
     malformed = InputError(f"'{option}' cannot be read. Write it as --{kind} {KINDS[kind][0]}.")

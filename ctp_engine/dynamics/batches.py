@@ -100,7 +100,7 @@ class BatchLoader:
     def batches(self, patients: Int[np.ndarray, "batch model patient"]) -> Iterator[Batch]:
         """These batches in turn."""
         ordered, longest = self.longest_first(patients)
-        return map(self.gather, ordered, map(active_counts, longest))
+        return map(self.gather, ordered, map(active_counts, longest), strict=True)
 
     def longest_first(
         self, patients: Int[np.ndarray, "batch model patient"]

@@ -87,7 +87,7 @@ class InputIndex:
         return _after(self.exposures, 1)
 
     @cached_property
-    def exogenous(self) -> "InputIndex":
+    def exogenous(self) -> InputIndex:
         """The same slices, for a vector of the exogenous inputs alone."""
         return replace(self, n_states=0)
 

@@ -21,8 +21,8 @@ class PseudoObservation(NamedTuple):
     innovation: Cells  # observed minus predicted, times `sqrt_precision`
     nll: Cells  # the negative log likelihood, less the Student's t term that the update adds for the innovation
 
-    def merged(self, other: "PseudoObservation") -> "PseudoObservation":
-        return PseudoObservation(*map(torch.add, self, other))
+    def merged(self, other: PseudoObservation) -> PseudoObservation:
+        return PseudoObservation(*map(torch.add, self, other, strict=True))
 
 
 class Likelihood(ABC):

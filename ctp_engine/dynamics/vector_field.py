@@ -68,7 +68,7 @@ class RandomEffects:
         offset, log_rate = unconstrained.chunk(2, dim=-1)
         return cls(offset, (MAX_LOG_RATE * (log_rate / MAX_LOG_RATE).tanh()).exp())
 
-    def map(self, function: Callable[[Tensor], Tensor]) -> "RandomEffects":
+    def map(self, function: Callable[[Tensor], Tensor]) -> RandomEffects:
         return RandomEffects(function(self.offset), function(self.rate))
 
 

@@ -10,7 +10,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from ctp_engine.device import CPU, Result, run_on
+from ctp_engine.device import CPU, run_on
 from ctp_engine.dynamics.neural_ode import NeuralODE
 from ctp_engine.dynamics.state_space import StateSpace
 from ctp_engine.ensemble.draws import MemberDraws
@@ -44,7 +44,7 @@ class Ensemble:
     def device(self) -> torch.device:
         return self.members.mask.device
 
-    def to(self, device: torch.device) -> "Ensemble":
+    def to(self, device: torch.device) -> Ensemble:
         """A copy on this device."""
         members = self.members
         members = NeuralODE.of(
@@ -57,7 +57,7 @@ class Ensemble:
         draws = MemberDraws(self.draws.values.to(device))
         return replace(self, members=members, draws=draws, support=support, is_auto=False, **tensors)
 
-    def run(self, job: Callable[["Ensemble"], Result], courses: int) -> Result:
+    def run[Result](self, job: Callable[[Ensemble], Result], courses: int) -> Result:
         """The result of a `job` that solves so many `courses` in each member, on the device that suits it."""
 
         def on(device: torch.device) -> Result:
@@ -69,7 +69,7 @@ class Ensemble:
         return run_on("auto" if self.is_auto else self.device, on, is_large)
 
     @cached_property
-    def _copies(self) -> dict[torch.device, "Ensemble"]:
+    def _copies(self) -> dict[torch.device, Ensemble]:
         return {}
 
     @cached_property

@@ -69,18 +69,18 @@ class Backtest:
             if space.events:  # only survivors are measured, and they are the healthier ones
                 survival = forecast_risks(forecast, chunk.origin, chunk.times)[0].event_free[:, 0, ..., None] + 1e-9
                 weights = weights + (survival / survival.sum(0) - 1 / len(survival)).float()
-            state, mean, raised = (
+            state, value, raised = (
                 (each * weights).sum(0)
                 for each in (states, *map(ensemble.readout.expected_values, (states, states + _STATE_STEP)))
             )
             elapsed = torch.tensor((chunk.times - chunk.times[:, :1]) / space.time_scale.unit).to(state)[..., None]
             columns = torch.stack(
-                [mean, state, predictive_moments(ensemble, states)[1], (raised - mean) / _STATE_STEP], -1
+                [value, state, predictive_moments(ensemble, states)[1], (raised - value) / _STATE_STEP], -1
             )
             found = torch.cat([columns, bias_regressors(state[:, :1], state, elapsed)], dim=-1)
             results[chunk.rows] = found.cpu().numpy()[chunk.is_asked]
         results = np.delete(results, at_last_shown + np.arange(count), axis=0)
-        (mean, state, sd, value_per_state), regressors = np.moveaxis(results[..., :4], -1, 0), results[..., 4:]
+        (mean, centre, sd, value_per_state), regressors = np.moveaxis(results[..., :4], -1, 0), results[..., 4:]
 
         values, visit_of_knot = space.schema.numbers(cohort, space.features), np.cumsum(histories.is_visit) - 1
         last_shown = visit_of_knot[np.repeat(last_shown, n_later)]
@@ -92,15 +92,15 @@ class Backtest:
             actual=np.where(space.schema.censoring(cohort), np.nan, values)[visit_of_knot[later]],
             mean=mean,
             last_value=np.where(np.isnan(last_value), [column.mean for column in space.feature_columns], last_value),
-            below=(state - histories.upper[later]) / sd,
-            above=(histories.lower[later] - state) / sd,
+            below=(centre - histories.upper[later]) / sd,
+            above=(histories.lower[later] - centre) / sd,
             sd=sd,
             value_per_state=value_per_state,
             regressors=regressors,
         )
 
     @classmethod
-    def concatenate(cls, backtests: Sequence["Backtest"]) -> Self:
+    def concatenate(cls, backtests: Sequence[Backtest]) -> Self:
         return cls(*(np.concatenate([getattr(each, field.name) for each in backtests]) for field in fields(cls)))
 
     def rows(self, chosen: Bool[np.ndarray, " row"]) -> Self:

@@ -51,7 +51,7 @@ class HeldOut:
         return cls(replace(backtest, patient=patients[backtest.patient]), coverage, risks)
 
     @classmethod
-    def concatenate(cls, parts: Sequence["HeldOut"]) -> Self:
+    def concatenate(cls, parts: Sequence[HeldOut]) -> Self:
         coverage = {level: np.concatenate([each.coverage[level] for each in parts]) for level in parts[0].coverage}
         risks = [each.risks for each in parts if each.risks]
         return cls(

@@ -86,7 +86,7 @@ class LandmarkHazards:
         return type(self)(*(getattr(self, field.name)[chosen] for field in fields(self)))
 
     @classmethod
-    def concatenate(cls, parts: Sequence["LandmarkHazards"]) -> Self:
+    def concatenate(cls, parts: Sequence[LandmarkHazards]) -> Self:
         return cls(*(np.concatenate([getattr(each, field.name) for each in parts]) for field in fields(cls)))
 
     def corrected(self, coefficients: Float[np.ndarray, "event regressor"]) -> Self:

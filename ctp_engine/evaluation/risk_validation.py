@@ -28,7 +28,7 @@ class LandmarkRisks:
     horizons: tuple[float, ...]
 
     @classmethod
-    def concatenate(cls, parts: Sequence["LandmarkRisks"]) -> "LandmarkRisks":
+    def concatenate(cls, parts: Sequence[LandmarkRisks]) -> LandmarkRisks:
         patient, time, event, risk = (
             np.concatenate([getattr(each, name) for each in parts]) for name in ("patient", "time", "event", "risk")
         )

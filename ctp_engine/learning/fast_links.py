@@ -32,7 +32,7 @@ def with_other_orders(
     fast = np.flatnonzero(((np.median(decay, axis=0) > FAST_DECAY) & ~space.is_binary)[index.features])
     if len(fast) < 2:
         return starts
-    closeness = inputs[:, fast].T.corrcoef().abs().nan_to_num().cpu().numpy()
+    closeness = inputs[:, fast.tolist()].T.corrcoef().abs().nan_to_num().cpu().numpy()
     is_partner = np.argsort(np.argsort(-closeness)) <= _MAX_PARTNERS  # the first is the feature itself
     is_partner |= is_partner.T
     masks, hidden_node = starts.mask.cpu().numpy() > 0, space.nodes.index(HIDDEN)

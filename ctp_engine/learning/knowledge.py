@@ -35,7 +35,7 @@ class EdgeConstraints:
     required: Edges
     fixed: Edges  # required, or from a treatment: never pruned
     feedback: bool  # whether cycles are allowed
-    events: "EdgeConstraints | None" = None  # the same, with the events as the effects
+    events: EdgeConstraints | None = None  # the same, with the events as the effects
 
     def completed(self, wanted: Edges, priority: Float[np.ndarray, "effect cause"]) -> Edges:
         """The fixed edges, and then the wanted ones by falling priority, without any that closes a forbidden cycle."""
@@ -65,13 +65,13 @@ class Knowledge:
         vars(self).update({part: tuple(map(tuple, groups)) for part, groups in _checked(vars(self)).items()})
 
     @classmethod
-    def of(cls, given: "KnowledgeSource") -> "Knowledge":
+    def of(cls, given: KnowledgeSource) -> Knowledge:
         if isinstance(given, Knowledge):
             return given
         return cls.read(given) if isinstance(given, str | os.PathLike) else cls(**_checked(given))
 
     @classmethod
-    def read(cls, path: str | os.PathLike[str]) -> "Knowledge":
+    def read(cls, path: str | os.PathLike[str]) -> Knowledge:
         """From a TOML file or, if the name ends in .json, a JSON file; or from Tetrad's knowledge file."""
         parse = json.loads if Path(path).suffix.lower() == ".json" else tomllib.loads
         try:
@@ -125,7 +125,7 @@ class Knowledge:
                 why = "goes against the tiers" if backwards[effect, cause] else "is also forbidden"
                 raise InputError(f"{edge} {why}. Remove one of the two.")
             required[effect, cause] = True
-        graph: nx.DiGraph[int] = nx.DiGraph([(cause, effect) for cause, effect in np.argwhere(required.T)])
+        graph: nx.DiGraph[int] = nx.DiGraph([(cause, effect) for cause, effect in np.argwhere(required.T).tolist()])
         if not feedback and not nx.is_directed_acyclic_graph(graph):
             cycle = [repr(nodes[cause]) for cause, _ in nx.find_cycle(graph)]
             raise InputError(

@@ -10,7 +10,7 @@ from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import joblib
 import psutil
@@ -20,8 +20,6 @@ from threadpoolctl import threadpool_limits
 
 from ctp_engine.errors import FitError, InputError
 from ctp_engine.learning.cost import GIGABYTE, FitCost
-
-Result = TypeVar("Result")
 
 _WORTH_SHARING = 15.0  # seconds of work; a new process takes a few to start
 
@@ -45,7 +43,7 @@ class Workers:
         count = min(torch.get_num_threads(), joblib.cpu_count(), fitting, most)
         return cls(max(count, 1) if cost.seconds > _WORTH_SHARING else 1)
 
-    def map(self, task: Callable[..., Result], arguments: Iterable[tuple[Any, ...]]) -> Iterator[Result]:
+    def map[Result](self, task: Callable[..., Result], arguments: Iterable[tuple[Any, ...]]) -> Iterator[Result]:
         """The results in order, as they come. Without `max_nbytes`, joblib puts no patient's data in a file."""
         if self.count == 1:
             yield from (task(*each) for each in arguments)
@@ -72,6 +70,6 @@ def one_thread() -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def _on_one_thread(task: Callable[..., Result], *arguments: Any) -> Result:
+def _on_one_thread[Result](task: Callable[..., Result], *arguments: Any) -> Result:
     with one_thread():
         return task(*arguments)

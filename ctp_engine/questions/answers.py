@@ -44,7 +44,7 @@ class Answer:
     curves: Float[np.ndarray, "member row feature"] | None = None  # if asked for
     notes: tuple[str, ...] = ()  # why something is not supported, and what looks wrong in the visits
     event_free: Float[np.ndarray, " row"] | None = None  # if the model has events: the chance of getting that far
-    risks: "RiskAnswer | None" = None  # the same question's answer for those events
+    risks: RiskAnswer | None = None  # the same question's answer for those events
 
     @cached_property
     def features(self) -> tuple[str, ...]:
@@ -67,7 +67,7 @@ class Answer:
             }
         )
 
-    def minus(self, other: "Answer") -> "Answer":
+    def minus(self, other: Answer) -> Answer:
         """The effect of this scenario against another, paired member by member. Both need their `curves`."""
         assert self.curves is not None and other.curves is not None
         curves = self.curves - other.curves
@@ -85,7 +85,7 @@ class Answer:
         finding = findings(lowest, highest, np.array([column.sd for column in self.columns]))
         return replace(effect, agreeing=(curves * np.sign(mean) > 0).sum(0), finding=finding, curves=curves)
 
-    def with_risks(self) -> "Answer":
+    def with_risks(self) -> Answer:
         """With each event's risk as one more feature, whose `low` and `high` are NaN."""
         if self.risks is None:
             return self
@@ -121,7 +121,7 @@ class Sweep:
     treated: tuple[Answer, ...]
     effects: tuple[Answer, ...]
 
-    def with_risks(self) -> "Sweep":
+    def with_risks(self) -> Sweep:
         """See `Answer.with_risks`."""
         treated, effects = (tuple(map(Answer.with_risks, answers)) for answers in (self.treated, self.effects))
         return Sweep(self.untreated.with_risks(), treated, effects)

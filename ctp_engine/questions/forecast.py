@@ -76,14 +76,14 @@ class Forecast:
         with_past: bool,
         solver: Solver = "rk4",
         memory: Memory = no_memory,
-    ) -> "Forecast":
+    ) -> Forecast:
         """From the patients' first visits or, without `with_past`, their last."""
         n_steps, known = (
             steps_until(ensemble.space, histories, until),
             (ensemble.device, histories.last_time[0], with_past),
         )
 
-        def solved() -> "Forecast":
+        def solved() -> Forecast:
             posterior = memory(("states", *known), lambda: infer_states(ensemble, histories, with_past))
             course, plan = (
                 untreated_course(ensemble, histories, posterior, n_steps, solver),

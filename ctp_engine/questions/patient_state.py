@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from threading import Lock
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from cachetools import LRUCache
 
@@ -11,18 +11,16 @@ from ctp_engine.cohort.cohort import Cohort, require_cohort
 from ctp_engine.ensemble.ensemble import Ensemble
 from ctp_engine.errors import InputError
 
-Kept = TypeVar("Kept")
-
 _MAX_KEPT = 12  # results; one question leaves up to four
 
 
 @runtime_checkable
 class Memory(Protocol):
-    def __call__(self, key: Hashable, compute: Callable[[], Kept]) -> Kept:
+    def __call__[Kept](self, key: Hashable, compute: Callable[[], Kept]) -> Kept:
         """The result of `compute`, which the `key` determines."""
 
 
-def no_memory(key: Hashable, compute: Callable[[], Kept]) -> Kept:
+def no_memory[Kept](key: Hashable, compute: Callable[[], Kept]) -> Kept:
     return compute()
 
 
@@ -32,7 +30,7 @@ class RecentResults:
     def __init__(self, count: int) -> None:
         self._kept, self._lock = LRUCache[Hashable, Any](count), Lock()
 
-    def __call__(self, key: Hashable, compute: Callable[[], Kept]) -> Kept:
+    def __call__[Kept](self, key: Hashable, compute: Callable[[], Kept]) -> Kept:
         with self._lock:
             result = self._kept.get(key)
         if result is None:

@@ -13,7 +13,7 @@ EVERYONE, UNKNOWN = "all", "not recorded"
 _MAX_NUMBERS = 6  # a column with more is cut into thirds
 
 
-def subgroups(cohort: Cohort, schema: Schema, by: str | None) -> "pd.Categorical[str]":
+def subgroups(cohort: Cohort, schema: Schema, by: str | None) -> pd.Categorical[str]:
     """Each patient's group, by the last value that the cohort's visits recorded."""
     if by is None:
         return pd.Categorical([EVERYONE] * len(cohort.patients))

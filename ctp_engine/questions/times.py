@@ -100,7 +100,7 @@ def finite_numbers(given: Any, what: str) -> Float[np.ndarray, " n"]:
     try:
         cells = np.asarray(list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given])
         numbers = cells.astype(float) if cells.dtype.kind not in "Mmc" else np.array([math.nan])
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         numbers = np.array([math.nan])
     if numbers.ndim != 1 or not np.isfinite(numbers).all():
         raise InputError(f"The {what} cannot be {quoted([given])}. Give finite numbers, in the table's own units.")

@@ -23,7 +23,7 @@ class Population:
     def dose_at(self, times: Array) -> Array:
         return self.doses[np.arange(len(times)), (self.dose_times <= times[:, None]).sum(1) - 1]
 
-    def take(self, rows: Sequence[int]) -> "Population":
+    def take(self, rows: Sequence[int]) -> Population:
         arrays = (self.initial, self.constants, self.dose_times, self.doses)
         return Population([self.ids[row] for row in rows], *(array[list(rows)] for array in arrays))
 

@@ -94,8 +94,8 @@ def simulate_icu(patients: int = 2000, gamma: float = 0.5, seed: int = 0) -> War
         chart = {OUTCOME: pressure.round()}
         for (name, sign), disturbed in zip(_SIGNS.items(), disturbance, strict=True):
             trace = sign.link * severity + disturbed + random.normal(0, 0.7, patients)
-            value = (sign.usual * np.exp(sign.spread * trace)).round(sign.digits)
-            chart[name] = np.where(random.random(patients) < sign.measured, value, np.nan)
+            measured = (sign.usual * np.exp(sign.spread * trace)).round(sign.digits)
+            chart[name] = np.where(random.random(patients) < sign.measured, measured, np.nan)
         lactate = np.where(np.isnan(chart["lactate"]), lactate, np.log(chart["lactate"] / 2))
         concern = (1 - gamma) * ((76 - pressure) / 8 + lactate) + gamma * severity
         propensity = 1 / (1 + np.exp(0.95 - 1.2 * concern - 0.8 * given))

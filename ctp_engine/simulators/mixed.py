@@ -33,7 +33,7 @@ def _random_system(variant: int, labs: int, signs: int, drug: bool, study: Study
     weights = np.zeros((3, labs, labs))  # [shape, cause, effect]
     partners, product = np.zeros((2, labs), int), np.zeros(labs)
     for rank, lab in enumerate(order[1:], 1):
-        causes = random.choice(order[:rank], min(rank, random.choice([0, 1, 1, 2, 2, 2, 3, 3])), replace=False)
+        causes = random.choice(order[:rank], min(rank, int(random.choice([0, 1, 1, 2, 2, 2, 3, 3]))), replace=False)
         sizes = random.choice([-1, 1], len(causes)) * random.uniform(0.6, 1.1, len(causes))
         weights[random.integers(3, size=len(causes)), causes, lab] = sizes / np.sqrt(np.maximum(len(causes), 1))
         if len(causes) > 1 and random.random() < 0.6:

@@ -28,7 +28,7 @@ class Archive:
                         if member.file_size > MAX_MODEL_MEGABYTES * 10**6:
                             raise InputError(f"A model in a zip file may have {MAX_MODEL_MEGABYTES} MB. Unpack it.")
                         return packed.read(member)
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
+        except zipfile.BadZipFile, zlib.error, EOFError, RuntimeError:
             raise InputError("The file is not a whole zip file of a model. Download or pack it again.") from None
         raise FileNotFoundError(name)
 

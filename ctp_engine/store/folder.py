@@ -61,7 +61,7 @@ def check_destination(path: str | os.PathLike[str], overwrite: bool = False) -> 
         )
 
 
-def model_files(kind: ModelKind, description: Mapping[str, Any], tensors: Mapping[str, "Tensor"]) -> dict[str, bytes]:
+def model_files(kind: ModelKind, description: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> dict[str, bytes]:
     """The contents of a model's two files, by their names."""
     from safetensors.torch import save
 
@@ -82,7 +82,7 @@ def write_folder(
     path: str | os.PathLike[str],
     kind: ModelKind,
     description: Mapping[str, Any],
-    tensors: Mapping[str, "Tensor"],
+    tensors: Mapping[str, Tensor],
     overwrite: bool = False,
 ) -> None:
     """Save a model. Wherever the save is interrupted, `path` holds what it held before or the whole new model.
@@ -128,7 +128,7 @@ def _put_in_place(folder: Path, files: Mapping[str, bytes]) -> None:
         shutil.rmtree(staging, ignore_errors=True)
 
 
-def read_model(folder: Stored) -> tuple[Manifest, dict[str, "Tensor"]]:
+def read_model(folder: Stored) -> tuple[Manifest, dict[str, Tensor]]:
     """Both files, even while another process replaces them."""
     for _ in range(_ATTEMPTS):
         with suppress(InputError):
@@ -162,14 +162,14 @@ def read_manifest(folder: Stored) -> Manifest:
         intact = (
             manifest.kind in get_args(ModelKind) and _fingerprint(manifest.description) == stored["description_sha256"]
         )
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         intact = False
     if not intact:
         raise damaged(folder, f"{MANIFEST} has changed since it was saved")
     return manifest
 
 
-def read_tensors(folder: Stored, manifest: Manifest) -> dict[str, "Tensor"]:
+def read_tensors(folder: Stored, manifest: Manifest) -> dict[str, Tensor]:
     """The weights that belong to `manifest`, on the CPU."""
     from safetensors.torch import load
 

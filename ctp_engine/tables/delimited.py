@@ -123,7 +123,7 @@ def _parse(body: bytes, head: _Head, first_row: int) -> tuple[list[pa.Array], li
             position: next(csv.reader([text], delimiter=head.separator, skipinitialspace=True))
             for position, text in uneven.items()
         }
-    except (pa.ArrowException, csv.Error):
+    except pa.ArrowException, csv.Error:
         where = f" from row {min(uneven) + first_row} on" if uneven else ""
         raise InputError(
             f"The rows cannot be split into the header's columns{where}. Look for a quotation mark that is not "

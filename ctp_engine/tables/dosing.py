@@ -71,7 +71,7 @@ def _holds_placeholders(cells: pa.Array, is_dosing: NDArray[np.bool_], least: in
     measured = is_given & ~is_dosing
     if (is_given & is_dosing & ~is_zero).any() or (is_zero & is_dosing).sum() < least:
         return False
-    return len(cells.filter(measured).unique()) > 2 and is_zero[measured].mean() < (0.1 if least > 1 else 0.5)
+    return len(cells.filter(measured).unique()) > 2 and float(is_zero[measured].mean()) < (0.1 if least > 1 else 0.5)
 
 
 def _is_given(cells: pa.Array) -> NDArray[np.bool_]:

@@ -21,7 +21,7 @@ def to_csv(frame: pd.DataFrame) -> str:
     return safe.to_csv(index=False, header=header, lineterminator="\n")
 
 
-def _defused(cells: "pd.Series[str]") -> "pd.Series[str]":
+def _defused(cells: pd.Series[str]) -> pd.Series[str]:
     text = cells.astype("str").str.replace(r"\r\n?", "\n", regex=True)  # the CSV writer leaves a lone \r unquoted
     defused = text.str.replace(_START + _SIGN, r"\1'\2", regex=True).str.replace(r"^([\t\n])", r"'\1", regex=True)
     return text.where(text.str.fullmatch(_NUMBER), defused)

@@ -60,6 +60,6 @@ def suggest_keys(table: Table) -> tuple[str, str]:
     def merit(pair: tuple[str, str]) -> tuple[bool, float, int]:
         id, time = codes[pair[0]], codes[pair[1]]
         visits = len(np.unique(id * (_SAMPLE + 1) + time))
-        return visits > id.max(), round(visits / len(id), 2), int(time.max())
+        return visits > int(id.max()), round(visits / len(id), 2), int(time.max())
 
     return max(((id, time) for id in ids[:10] for time in times[:20]), key=merit)

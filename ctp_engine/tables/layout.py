@@ -32,7 +32,7 @@ class Cells:
         cells = table.columns[column or self.column]
         return cells if len(self.positions) == len(cells) else cells.take(self.positions)
 
-    def in_one_unit(self, name: str, table: Table, settings: TableSettings) -> tuple["Cells", str, list[str]]:
+    def in_one_unit(self, name: str, table: Table, settings: TableSettings) -> tuple[Cells, str, list[str]]:
         """Those in the unit that the settings choose, if there are several; that unit; and notes."""
         if self.unit_column is None:
             return self, "", []
@@ -70,7 +70,7 @@ class Layout:
         unmeasured: Collection[str],
         visit: NDArray[np.int64],
         settings: TableSettings,
-    ) -> "Layout":
+    ) -> Layout:
         """`visit` is that of each row. Doses and the like are `unmeasured`: they may differ between a visit's rows."""
         free, everything = [name for name in table.columns if name not in keys], np.arange(len(table.rows))
         split = names.find(settings.split, free, "named as `split`") if settings.split else None
@@ -133,7 +133,7 @@ def _unit_column(value: str, columns: list[str], is_only_value: bool = False) ->
     """`temp_unit` is that of `temp`. In a table of results any column of units is, and best one that begins alike."""
     units = [name for name in columns if name != value and names.is_unit_name(name)]
     units = [name for name in units if is_only_value or tokens(name)[:-1] == tokens(value) != []]
-    return max(units, key=lambda name: sum(map(str.__eq__, name, value)), default=None)
+    return max(units, key=lambda name: sum(map(str.__eq__, name, value, strict=False)), default=None)
 
 
 def _long_columns(table: Table, free: list[str], settings: TableSettings) -> tuple[str, str] | None:

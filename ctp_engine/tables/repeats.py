@@ -21,7 +21,7 @@ class Repeats:
     group: NDArray[np.int64]  # of each, numbered from 0
 
     @classmethod
-    def of(cls, table: Table, group_of_row: NDArray[np.int64]) -> "Repeats":
+    def of(cls, table: Table, group_of_row: NDArray[np.int64]) -> Repeats:
         _, group, counts = np.unique(group_of_row, return_inverse=True, return_counts=True)
         shared = np.flatnonzero(counts > 1)
         shared = shared[:: int(counts[shared].sum()) // _SAMPLE + 1]

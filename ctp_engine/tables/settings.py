@@ -109,7 +109,7 @@ class TableSettings:
     knowledge: _Section = field(default_factory=dict)
 
     @classmethod
-    def read(cls, source: "SettingsSource | None") -> "TableSettings":
+    def read(cls, source: SettingsSource | None) -> TableSettings:
         """Settings from a TOML file, its bytes, or a dict of the same keys."""
         if isinstance(source, TableSettings):
             return source
@@ -122,7 +122,7 @@ class TableSettings:
         knowledge = checked_fields(KnowledgeSettings, settings.knowledge, "the settings' knowledge")
         return replace(settings, columns=columns, knowledge=knowledge)
 
-    def without_endings(self) -> "TableSettings":
+    def without_endings(self) -> TableSettings:
         """For a table of patients to ask about, whose follow-up has not ended."""
         columns = {name: column for name, column in self.columns.items() if name not in self.events}
         return replace(self, end=None, status=None, events={}, columns=columns)

@@ -61,7 +61,7 @@ def _open(source: Source, wanted: Sequence[str], sheet: str | None) -> Table:
     if data.startswith(b"\x1f\x8b"):
         try:
             data = _contents(gzip.GzipFile(fileobj=io.BytesIO(data)))
-        except (EOFError, zlib.error, gzip.BadGzipFile):
+        except EOFError, zlib.error, gzip.BadGzipFile:
             raise InputError("The gzip file is damaged or incomplete. Copy or export it again.") from None
     if not data or data.isspace():
         raise InputError("The file is empty. Export the table again.")
@@ -130,7 +130,7 @@ def _from_parquet(data: bytes) -> Table:
         table.validate(full=True)
         limits.FILE.check(sum(map(_unpacked_size, table.columns)) / limits.MEGABYTE, "The file")
         return Table.of(table.column_names, [_plain(column) for column in table.columns], 1, notes)
-    except (pa.ArrowException, OSError, UnicodeError, KeyError):
+    except pa.ArrowException, OSError, UnicodeError, KeyError:
         raise InputError("The Parquet file is damaged or incomplete. Copy or export it again.") from None
 
 

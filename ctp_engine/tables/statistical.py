@@ -24,7 +24,7 @@ def read_statistical(data: bytes, program: str) -> tuple[pd.DataFrame, dict[str,
         frame, header = read(io.BytesIO(data), dates_as_pandas_datetime=True, **options)
     except InputError:
         raise
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError):
+    except pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError:
         raise InputError(f"The {program} file is damaged or incomplete. Export it again, or as CSV.") from None
 
     notes, labels = [], {name: dict(each) for name, each in header.variable_value_labels.items()}

@@ -47,7 +47,7 @@ class Table:
     value_labels: Mapping[str, Mapping[float, str]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, header: Sequence[str], cells: Sequence[pa.Array], first_row: int, notes: Iterable[str] = ()) -> "Table":
+    def of(cls, header: Sequence[str], cells: Sequence[pa.Array], first_row: int, notes: Iterable[str] = ()) -> Table:
         """Trim the cells, name the columns apart, and leave out empty rows and nameless columns."""
         columns: dict[str, pa.Array] = {}
         notes = list(notes)
@@ -67,7 +67,7 @@ class Table:
         table = cls(columns, np.arange(len(filled)) + first_row, tuple(notes))
         return table.keep(as_mask(filled))
 
-    def keep(self, mask: NDArray[np.bool_], note: str | None = None) -> "Table":
+    def keep(self, mask: NDArray[np.bool_], note: str | None = None) -> Table:
         """Only the rows where the mask is true. The note may have `{rows}` for the others."""
         if mask.all():
             return self
@@ -77,7 +77,7 @@ class Table:
         columns = {name: column.filter(mask) for name, column in self.columns.items()}
         return replace(self, columns=columns, rows=self.rows[mask], notes=notes)
 
-    def changed(self, columns: Mapping[str, pa.Array], *notes: str) -> "Table":
+    def changed(self, columns: Mapping[str, pa.Array], *notes: str) -> Table:
         return replace(self, columns=self.columns | dict(columns), notes=(*self.notes, *notes))
 
     def head(self, rows: int) -> pd.DataFrame:
@@ -145,7 +145,7 @@ def from_objects(cells: Sequence[Any] | NDArray[Any]) -> pa.Array:
     if set(map(type, cells)) <= {int, float, str, type(None)}:
         try:
             return pa.array(cells, from_pandas=True)
-        except (pa.ArrowException, OverflowError, UnicodeError):  # numbers and words share the column
+        except pa.ArrowException, OverflowError, UnicodeError:  # numbers and words share the column
             pass
     return pa.array([_spelled(cell) for cell in cells], pa.string())
 

@@ -50,7 +50,7 @@ def as_number(value: Any) -> float:
     """NaN for whatever is no number."""
     try:
         return float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return math.nan
 
 

@@ -156,7 +156,7 @@ class Diagram:
         centre, lines, look = self._frame[0][name], self._lines[name], self.looks.get(name, "")
         text = escape(label(self.model, name))
         ink = "#fff" if look in ("treated", "chosen") else "currentColor"
-        rows = "".join(
+        rows = " ".join(
             f'<text x="{centre.real:.1f}" y="{centre.imag + 4.5 + 15 * (row - (len(lines) - 1) / 2):.1f}" fill="{ink}" '
             f'text-anchor="middle" font-size="13.5">{escape(line)}</text>'
             for row, line in enumerate(lines)

@@ -36,7 +36,7 @@ class Decision:
     notes: tuple[str, ...]
 
     @classmethod
-    def at(cls, model: EffectModel, visits: Cohort, visit: int) -> "Decision":
+    def at(cls, model: EffectModel, visits: Cohort, visit: int) -> Decision:
         seen = visits.take(np.arange(len(visits.times)) <= visit)
         found, attention = model.estimate(seen), model.attention(seen)["attention"].to_numpy()
         return cls(model, visits, visit, found.to_dict("records")[0], attention, found.attrs["notes"])

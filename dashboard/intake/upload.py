@@ -3,12 +3,11 @@
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from ctp_engine import Cohort, read_cohort
 from ctp_engine.tables import Table, TableSettings, open_table, suggest_keys
 
-Result = TypeVar("Result")
 NO_ROLES: dict[str, Any] = {"features": None, "static": (), "treatments": ()}
 
 
@@ -33,7 +32,7 @@ class Upload:
         self._of_sheets[self.table().sheets[0]] = self.settings
         self.start_over(self._of_sheets.get(sheet, TableSettings(sheet=sheet)))
 
-    def latest(self, what: str, inputs: object, compute: Callable[[], Result]) -> Result:
+    def latest[Result](self, what: str, inputs: object, compute: Callable[[], Result]) -> Result:
         """`compute()`, reused while the inputs stay equal. Only one result of a kind is kept, as each can be large."""
         known = self._latest.get(what)
         if known is None or known[0] != inputs:

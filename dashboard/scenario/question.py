@@ -131,10 +131,10 @@ class Question:
     def treatment(self) -> Treatment:
         return self.treatments[self.editing]
 
-    def with_treatment(self, treatment: Treatment) -> "Question":
+    def with_treatment(self, treatment: Treatment) -> Question:
         return replace(
             self, treatments=(*self.treatments[: self.editing], treatment, *self.treatments[self.editing + 1 :])
         )
 
-    def at_value(self, value: float) -> "Question":
+    def at_value(self, value: float) -> Question:
         return self.with_treatment(replace(self.treatment, value=value))

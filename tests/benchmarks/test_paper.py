@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.paper.__main__ import complete, report
 from benchmarks.paper.runs import OURS, Run, planned
-from benchmarks.paper.scoring import graph_figures, inclusion
+from benchmarks.paper.scoring import band_figures, graph_figures, inclusion
 from benchmarks.paper.tables import TABLES
 
 
@@ -16,7 +16,7 @@ def test_graph_figures_match_a_count_by_hand():
     votes = votes.assign(strength=votes["support"] / 30, kept=votes["support"] > 0.5)
     true = {("a", "b"), ("b", "c")}
     found = graph_figures(votes, true, ["a", "b", "c"], voted=True)  # one right, one false, one missed
-    expected = {"accuracy": 4 / 6, "f1": 1 / 2, "auc": 7 / 8}
+    expected = {"accuracy": 4 / 6, "f1": 1 / 2, "auc": 7 / 8, "sure_edges": 1, "sure_false_share": 0}
     assert found == pytest.approx(expected | {"accuracy_loops": 7 / 9, "f1_loops": 4 / 5, "auc_loops": 19 / 20})
     assert graph_figures(votes, true, ["a", "b", "c"], voted=False)["f1"] == pytest.approx(2 / 3)  # a -> c is too weak
 
@@ -28,6 +28,13 @@ def test_inclusion_of_exchangeable_members_has_its_closed_form():
         assert found[f"inclusion_{count}"] == pytest.approx((count - 1) / (count + 1), abs=0.01)
     assert found["width_2"] == pytest.approx(2 / np.pi**0.5, abs=0.02)
     assert "inclusion_32" not in found
+
+
+def test_band_figures_match_a_count_by_hand():
+    true, low, high = np.array([[1, 0, -1, 0.5], [0.5, 0.1, -2, -1], [0.9, 0.3, 1, 1]])
+    found = band_figures((low + high) / 2, low, high, true)
+    expected = {"band_skill": 1 - (5.6 + 20 * 0.2) / 50, "effect_inclusion": 2 / 3, "sure": 0.5, "sure_but_wrong": 0.5}
+    assert found == pytest.approx(expected)
 
 
 def test_every_table_gets_a_first_seed_before_any_gets_a_second():
@@ -46,4 +53,4 @@ def test_finished_runs_are_kept_and_shown_beside_the_published_figures(tmp_path)
     sections = report(runs, tmp_path, "cpu")
     assert "| Hao | NGM | 2 | 0.30 ± 0.14 (0.25) |" in sections["treatment"]
     assert "| Hao | TE-CDE | not rerun | (0.32) |" in sections["treatment"]
-    assert "| 3 | zheng-default-0-1024-3-16 | 2 |" in sections["run"]
+    assert "| 3 | zheng-default-0-1024-3-32 | 2 |" in sections["run"]
