@@ -92,6 +92,9 @@ class NeuralODE:
     def filter(self, batch: Batch) -> Iterator[FilterStep]:
         return kalman_filter(self.vector_field, self.noise, batch, self.hazard)
 
+    def to(self, target: torch.device | torch.dtype) -> Self:
+        return self.of(self.space, self.weights, self.mask.to(target), self.has_random_effects, self.hazard_mask)
+
     def select(self, models: Sequence[int] | Int[np.ndarray, " chosen"]) -> Self:
         """These models, which may repeat."""
         index = torch.tensor(models, device=self.mask.device)

@@ -104,7 +104,7 @@ class VectorField:
         self.linear = weights["linear"] * mask * (1 - self_loops)
         self.interaction = weights["interaction"] * (mask / 2)
         self.decay = 3.2 * torch.sigmoid(2 * weights["decay"] - 2.4)[:, None]  # bounded, so that fixed steps are stable
-        self.identity = self_loops[:, index.states]
+        self._mask, self._self_loops, self.identity = mask, self_loops, self_loops[:, index.states]
         self._decay_matrix = self.identity * self.decay[:, None]
         self.feedthrough = weights["feedthrough"] * mask[:, :, index.exposures]
         self.exposure_rate = (2 * weights["exposure_rate"] + 1).clamp(-1.0, 3.5).exp()[:, None]
@@ -193,6 +193,17 @@ class VectorField:
     def input_jacobian(self, inputs: Float[Tensor, "model batch input"]) -> Float[Tensor, "model batch state input"]:
         """The Jacobian of `networks`."""
         return self._jacobian(self._jacobian_factors(slice(None)), self._forward(inputs)[1])
+
+    def linear_terms(self, inputs: Float[Tensor, "model batch input"]) -> dict[str, Float[Tensor, "model state batch _"]]:
+        """The derivative of `networks` in each of the weights that it is linear in."""
+        logistic, saturated, _ = self._forward(inputs)[1]
+        read = inputs[:, None] * self._mask[:, :, None]
+        return {
+            "output_weight": 2 * logistic[:, :, : self.n_units].permute(0, 3, 1, 2) - 1,
+            "linear": read * (1 - self._self_loops[:, None]),
+            "interaction": read * INTERACTION_SCALE * (saturated.mT[..., None] - 0.5),
+            "intercept": torch.ones_like(read[..., :1]),
+        }
 
     def connectivity(self) -> Float[Tensor, "model state input"]:
         """Eq. 6, the sum of absolute path weights, with the linear term and the interaction added."""

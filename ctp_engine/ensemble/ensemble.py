@@ -46,16 +46,12 @@ class Ensemble:
 
     def to(self, device: torch.device) -> Ensemble:
         """A copy on this device."""
-        members = self.members
-        members = NeuralODE.of(
-            self.space, members.weights, members.mask.to(device), members.has_random_effects, members.hazard_mask
-        )
         tensors: dict[str, Any] = {
             name: each.to(device) for name, each in vars(self).items() if isinstance(each, Tensor)
         }
         support = Support(*(each.to(device) for each in vars(self.support).values()))
         draws = MemberDraws(self.draws.values.to(device))
-        return replace(self, members=members, draws=draws, support=support, is_auto=False, **tensors)
+        return replace(self, members=self.members.to(device), draws=draws, support=support, is_auto=False, **tensors)
 
     def run[Result](self, job: Callable[[Ensemble], Result], courses: int) -> Result:
         """The result of a `job` that solves so many `courses` in each member, on the device that suits it."""
@@ -75,10 +71,7 @@ class Ensemble:
     @cached_property
     def state_estimators(self) -> NeuralODE:
         """The members in double precision, in which a long history's covariance stays positive definite."""
-        members = self.members
-        return NeuralODE.of(
-            self.space, members.weights, members.mask.double(), members.has_random_effects, members.hazard_mask
-        )
+        return self.members.to(torch.float64)
 
     @cached_property
     def readout(self) -> Readout:

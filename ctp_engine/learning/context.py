@@ -18,7 +18,7 @@ from ctp_engine.dynamics.state_space import StateSpace
 from ctp_engine.errors import InputError
 from ctp_engine.learning.arguments import FitArguments
 from ctp_engine.learning.dataset import Dataset
-from ctp_engine.learning.edges import InputEffects, inputs_at_visits
+from ctp_engine.learning.edges import InputEffects, inputs_at_visits, states_at_visits
 from ctp_engine.learning.knowledge import Knowledge, KnowledgeSource
 from ctp_engine.learning.progress import Progress, StageProgress
 from ctp_engine.learning.settings import Settings
@@ -27,6 +27,7 @@ from ctp_engine.learning.training import Trainer
 from ctp_engine.learning.workers import Workers
 
 FOLDS = 8  # each start leaves one out
+_PATIENTS = 48  # whose states stand for the cohort's
 
 
 @dataclass(frozen=True)
@@ -108,16 +109,18 @@ class FitContext:
         follow_up = self.cohort.follow_up
         return float(np.quantile(follow_up[follow_up > 0], 0.98))
 
-    def input_effects(self, models: NeuralODE, patients: int = 48) -> InputEffects:
+    def input_effects(self, models: NeuralODE, patients: int = _PATIENTS) -> InputEffects:
         inputs = inputs_at_visits(models, self.visited, math.ceil(patients * self.dataset.batch_factor))
         return InputEffects.of(models, inputs, self.horizon / self.space.time_scale.unit)
 
     def one_by_one(self, starts: NeuralODE) -> Iterator[Start]:
         training, effects = self.training, self.input_effects(starts)
+        states, exogenous = states_at_visits(starts, self.visited, math.ceil(_PATIENTS * self.dataset.batch_factor))
         rngs, shared = training.trainer.rng.spawn(starts.n_models), (self.dataset.batch_factor, training.settings)
         for position, (windows, rng) in enumerate(zip(training.resamples, rngs, strict=True)):
             model, loader = starts.select([position]), self.dataset.loader.select(windows)
-            yield Start(model, effects.of_model(position), loader, *shared, training.constraints, rng)
+            points = states[position, None, :, self.space.state_index.states].clone(), exogenous[position, None].clone()
+            yield Start(model, effects.of_model(position), points, loader, *shared, training.constraints, rng)
 
     def steps(self, default: int) -> int:
         """A stage's number of steps. Large cohorts can resolve more, but need no more passes over the data.

@@ -56,7 +56,8 @@ def with_posterior_hazards(
     prior_sd = torch.cat([precisions[name].view(n_events, -1) for name in _NAMES], 1).cpu().numpy()[is_used] ** -0.5
     information = block_diag(*regression.information)[np.ix_(is_used.ravel(), is_used.ravel())]
     shift = information @ fitted[is_used] + regression.score[is_used]
-    draws = SpikeAndSlab(information, shift, prior_sd, is_optional).draws(
+    posterior = SpikeAndSlab(information, shift, prior_sd, is_optional)
+    graphs = posterior.graphs(
         count,
         # The events are numbered after the inputs, so that no edge passes for another's reverse.
         Candidates(n_inputs + event[is_optional], regressor[is_optional], family, prior_sd[is_optional]),
@@ -68,7 +69,7 @@ def with_posterior_hazards(
 
     coefficients, evidence = np.zeros((count, *fitted.shape)), np.zeros((count, *constraints.fixed.shape))
     node = np.pad(space.node_of_input, padding[1], constant_values=-1)[regressor]
-    for member, draw in enumerate(draws):
+    for member, draw in enumerate(posterior.draws(graphs, rng)):
         coefficients[member, event[draw.active], regressor[draw.active]] = draw.values
         # Given the slopes, the level's posterior is a gamma distribution. With few events that is far from normal.
         events = rng.gamma(regression.happened.sum(0) + 0.5)

@@ -18,18 +18,23 @@ from ctp_engine.dynamics.neural_ode import NeuralODE
 from ctp_engine.learning.edges import InputEffects
 from ctp_engine.learning.fisher import Scores, likelihood_scores
 from ctp_engine.learning.graph_sampler import Candidates, InclusionPrior
+from ctp_engine.learning.matching import derivatives_at, matched
 from ctp_engine.learning.objective import prior_precisions
 from ctp_engine.learning.spike_and_slab import EDGE_PRIOR, SpikeAndSlab
 from ctp_engine.learning.starts import Start
 from ctp_engine.learning.training import torch_generator
 
-_DRAWN = ("intercept", "decay", "feedthrough", "output_weight", "saturation")
+_DRAWN = ("intercept", "decay", "feedthrough", "output_weight", "saturation")  # the intercepts must come first
 _INTEGRATED = ("process_noise", "process_loading", "measurement_noise", "measurement_loading", "initial_sd")
 _SLAB_SD = 0.5  # of an edge's strength
 _HIDDEN_PRIOR = (1.0, 1.0)  # the beta distribution of the share of a hidden cause's links that are real
 _MAX_CANDIDATES = 800
 _MAX_WINDOWS = 2_000
 _SAMPLES = 1_200
+# How closely a small network can follow a true rate, in standard deviations per unit of model time. Data without noise
+# pin a rate down far more closely, and would take the network's own error for evidence of an edge.
+_DISCREPANCY = 0.005
+_NUDGE = 1e-5  # the share of a draw's way from the start that gives its first-order effect
 
 
 @dataclass(frozen=True)
@@ -57,13 +62,14 @@ def posterior_members(start: Start, count: int) -> PosteriorMembers:
     )
     coordinates = _Coordinates.of(opened, names, start.effects, allowed, fixed, start.settings.threshold)
     coordinates = coordinates.screened(scores)
-    precision, shift = _gaussian_likelihood(scores, coordinates)
+    posterior = SpikeAndSlab(*_gaussian_likelihood(scores, coordinates), coordinates.prior_sd, coordinates.is_optional)
+    information = posterior.precision.diagonal()[np.isin(coordinates.element, 2 * allowed.size + np.arange(len(allowed)))]
 
     optional, n_features = coordinates.is_optional, space.state_index.n_features
     cause = coordinates.input[optional]
     is_hidden, n_hidden = (cause >= hidden.start) & (cause < hidden.stop), int((allowed & ~fixed)[:, hidden].sum())
     parents = [set(np.flatnonzero(row).tolist()) for row in constraints.fixed[:n_features, :n_features]]
-    draws = SpikeAndSlab(precision, shift, coordinates.prior_sd, optional).draws(
+    graphs = posterior.tempered(1 / (1 + information[coordinates.state] * _DISCREPANCY**2), coordinates.value).graphs(
         count,
         Candidates(coordinates.state[optional], cause, is_hidden.astype(np.int64), coordinates.prior_sd[optional]),
         [
@@ -75,18 +81,23 @@ def posterior_members(start: Start, count: int) -> PosteriorMembers:
         rng,
     )
 
-    values, evidence = np.zeros((count, len(shift))), np.zeros((count, n_features, len(space.nodes)))
+    values, evidence = np.zeros((count, len(optional))), np.zeros((count, n_features, len(space.nodes)))
     masks, nodes = (
         np.tile(fixed, (count, 1, 1)),
         np.where(coordinates.input < 0, -1, space.node_of_input[coordinates.input]),
     )
-    for member, draw in enumerate(draws):
+    for member, draw in enumerate(posterior.draws(graphs, rng)):
         values[member, draw.active] = draw.values
         included = draw.active[optional[draw.active]]
         masks[member, coordinates.state[included], coordinates.input[included]] = True
         for effect, node in np.argwhere(constraints.fixed):
             evidence[member, effect, node] = draw.evidence((coordinates.state == effect) & (nodes == node))
-    return PosteriorMembers(coordinates.applied(opened, names, values, masks), evidence)
+
+    exact, near = opened.to(torch.float64), coordinates.value + _NUDGE * (values - coordinates.value)
+    nudged, origin = coordinates.applied(exact, names, near, np.tile(allowed, (count, 1, 1))), derivatives_at(exact, start.points)
+    target = origin + (derivatives_at(nudged, start.points) - origin) / _NUDGE
+    members = matched(coordinates.applied(exact, names, values, masks), target, start.points, torch.tensor(information).to(target))
+    return PosteriorMembers(members.to(torch.float32), evidence)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Draws of a graph and its coefficients, from a Gaussian likelihood under a spike-and-slab prior."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -41,7 +42,12 @@ class SpikeAndSlab:
     prior_sd: Float[np.ndarray, " coordinate"]
     is_optional: Bool[np.ndarray, " coordinate"]
 
-    def draws(
+    def tempered(self, weight: Float[np.ndarray, " coordinate"], centre: Float[np.ndarray, " coordinate"]) -> Self:
+        """With each coordinate's information, and its gradient at the `centre`, multiplied by its `weight`."""
+        precision, gradient = self.precision * np.sqrt(np.outer(weight, weight)), self.shift - self.precision @ centre
+        return replace(self, precision=precision, shift=precision @ centre + weight * gradient)
+
+    def graphs(
         self,
         count: int,
         candidates: Candidates,
@@ -49,7 +55,7 @@ class SpikeAndSlab:
         parents: list[set[int]] | None,
         is_initial: Bool[np.ndarray, " candidate"],
         rng: np.random.Generator,
-    ) -> Iterator[Draw]:
+    ) -> list[Bool[np.ndarray, " candidate"]]:
         """The `candidates` describe the optional coordinates. `priors` and `parents` go to the `GraphSampler`."""
         precision, shift, prior_precision = self.precision, self.shift, self.prior_sd**-2.0
         optional, certain = np.flatnonzero(self.is_optional), np.flatnonzero(~self.is_optional)
@@ -66,7 +72,12 @@ class SpikeAndSlab:
             rng,
         )
         sampler.include(np.flatnonzero(is_initial).tolist())
-        graphs = [sampler.draw() for _ in range(_BURN_IN + count)][_BURN_IN:]
+        return [sampler.draw() for _ in range(_BURN_IN + count)][_BURN_IN:]
+
+    def draws(self, graphs: Sequence[Bool[np.ndarray, " candidate"]], rng: np.random.Generator) -> Iterator[Draw]:
+        """One for each graph."""
+        precision, shift, prior_precision, count = self.precision, self.shift, self.prior_sd**-2.0, len(graphs)
+        optional, certain = np.flatnonzero(self.is_optional), np.flatnonzero(~self.is_optional)
         normal = rng.standard_normal((count, len(shift)))
         normal[1::2] = -normal[: count - 1 : 2]  # antithetic pairs keep the members' mean at the posterior's
         for included, noise in zip(graphs, normal, strict=True):

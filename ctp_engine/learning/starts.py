@@ -13,6 +13,7 @@ from ctp_engine.dynamics.state_space import StateSpace
 from ctp_engine.learning.descent import Budget
 from ctp_engine.learning.edges import InputEffects
 from ctp_engine.learning.knowledge import EdgeConstraints, Edges
+from ctp_engine.learning.matching import Points
 from ctp_engine.learning.objective import AugmentedLagrangian, GraphPenalty
 from ctp_engine.learning.settings import Settings
 from ctp_engine.learning.training import Resamples, Trainer, mean_size
@@ -89,6 +90,7 @@ class Start:
 
     model: NeuralODE
     effects: InputEffects
+    points: Points  # that patients are in
     loader: BatchLoader  # of the windows that it was trained on
     batch_factor: float
     settings: Settings
