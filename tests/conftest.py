@@ -9,6 +9,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 import ctp_engine as ctp
+from ctp_engine.learning import cost
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -18,6 +19,7 @@ settings.load_profile("seeded")
 # Test tensors are tiny, so threads would only wait for one another. This reaches the commands that tests start, too.
 torch.set_num_threads(1)
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+cost._WORTH_SPLITTING = np.inf  # one core trains one batch sooner than two; test_workers.py has the groups
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -194,7 +194,9 @@ class VectorField:
         """The Jacobian of `networks`."""
         return self._jacobian(self._jacobian_factors(slice(None)), self._forward(inputs)[1])
 
-    def linear_terms(self, inputs: Float[Tensor, "model batch input"]) -> dict[str, Float[Tensor, "model state batch _"]]:
+    def linear_terms(
+        self, inputs: Float[Tensor, "model batch input"]
+    ) -> dict[str, Float[Tensor, "model state batch _"]]:
         """The derivative of `networks` in each of the weights that it is linear in."""
         logistic, saturated, _ = self._forward(inputs)[1]
         read = inputs[:, None] * self._mask[:, :, None]

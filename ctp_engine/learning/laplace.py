@@ -63,7 +63,9 @@ def posterior_members(start: Start, count: int) -> PosteriorMembers:
     coordinates = _Coordinates.of(opened, names, start.effects, allowed, fixed, start.settings.threshold)
     coordinates = coordinates.screened(scores)
     posterior = SpikeAndSlab(*_gaussian_likelihood(scores, coordinates), coordinates.prior_sd, coordinates.is_optional)
-    information = posterior.precision.diagonal()[np.isin(coordinates.element, 2 * allowed.size + np.arange(len(allowed)))]
+    information = posterior.precision.diagonal()[
+        np.isin(coordinates.element, 2 * allowed.size + np.arange(len(allowed)))
+    ]
 
     optional, n_features = coordinates.is_optional, space.state_index.n_features
     cause = coordinates.input[optional]
@@ -94,9 +96,14 @@ def posterior_members(start: Start, count: int) -> PosteriorMembers:
             evidence[member, effect, node] = draw.evidence((coordinates.state == effect) & (nodes == node))
 
     exact, near = opened.to(torch.float64), coordinates.value + _NUDGE * (values - coordinates.value)
-    nudged, origin = coordinates.applied(exact, names, near, np.tile(allowed, (count, 1, 1))), derivatives_at(exact, start.points)
+    nudged, origin = (
+        coordinates.applied(exact, names, near, np.tile(allowed, (count, 1, 1))),
+        derivatives_at(exact, start.points),
+    )
     target = origin + (derivatives_at(nudged, start.points) - origin) / _NUDGE
-    members = matched(coordinates.applied(exact, names, values, masks), target, start.points, torch.tensor(information).to(target))
+    members = matched(
+        coordinates.applied(exact, names, values, masks), target, start.points, torch.tensor(information).to(target)
+    )
     return PosteriorMembers(members.to(torch.float32), evidence)
 
 

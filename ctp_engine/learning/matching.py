@@ -32,7 +32,9 @@ def matched(
     prior = torch.cat([precisions[name].view(field.n_states, -1) for name in terms], dim=1)
     weighted = design.mT * information[:, None, None] / target.shape[1]
     residual = (target - derivatives_at(members, points)).mT[..., None]
-    changes = torch.linalg.solve(weighted @ design + torch.diag_embed(prior), weighted @ residual)[..., 0].split(widths, -1)
+    changes = torch.linalg.solve(weighted @ design + torch.diag_embed(prior), weighted @ residual)[..., 0].split(
+        widths, -1
+    )
     weights = members.weights
     return members.with_weights(
         {name: weights[name] + change.reshape(weights[name].shape) for name, change in zip(terms, changes, strict=True)}

@@ -25,7 +25,7 @@ def show(session: Session, what_if: WhatIf) -> None:
     with side, st.container(horizontal=True, vertical_alignment="bottom"):
         controls.condition_controls(session, "cross", watched, lambda changed: session.change(watched=changed))
     times = what_if.times[(what_if.times >= case.now) & (what_if.times <= what_if.asked)]
-    ask = partial(case.study.model.crossing, case.seen, times, watched.feature, **watched.keyword)
+    ask = partial(case.study.model.crossing, case.state, times, watched.feature, **watched.keyword)
     untreated, treated = (
         case.study.cached(
             ("crossing", case.patient, case.hidden, times.tobytes(), watched, own), partial(ask, do=case.do(own))

@@ -50,7 +50,7 @@ def read(study: Study, fields: Mapping[str, str]) -> Question:
     for treatments in (question.treatments, *question.pins):
         if any(treatment.feature not in (*schema.features, *schema.treatments) for treatment in treatments):
             raise InputError("It treats something that this model does not have.")
-        study.model.effect(case.seen, [case.now + question.ahead], case.do(treatments))  # the engine checks the rest
+        study.model.effect(case.state, [case.now + question.ahead], case.do(treatments))  # the engine checks the rest
     return question
 
 

@@ -60,7 +60,7 @@ def target(session: Session, what_if: WhatIf) -> None:
         goal = state.choice(st.number_input, label, _target_key(what_if), None, **looks) / factor
     others = tuple(each for each in what_if.question.treatments if each != treatment)
     arguments = (outcome.name, what_if.asked, _scenario(what_if), what_if.stops, goal, lower, lever.kind == "number")
-    found = case.study.model.find_target(case.seen, *arguments, alongside=case.do(others))
+    found = case.study.model.find_target(case.state, *arguments, alongside=case.do(others))
 
     typed = wording.amount(outcome, goal, wording.decimals_of(goal * factor))
     aim = f"{answer_text.subject(outcome)} to {typed} or {'less' if lower else 'more'}"
@@ -115,7 +115,7 @@ def best_lever(session: Session, what_if: WhatIf) -> None:
         lower = session.choose_direction(outcome.name)
     arguments = (outcome.name, case.now + delay, what_if.asked, lower)
     ranked = case.study.cached(
-        ("levers", case.patient, case.hidden, *arguments), lambda: model.rank_levers(case.seen, *arguments)
+        ("levers", case.patient, case.hidden, *arguments), lambda: model.rank_levers(case.state, *arguments)
     )
     if ranked.empty:
         headline.html(tag("p", answer_text.no_link("anything that can be treated", outcome.label), style="ctp-finding"))

@@ -8,7 +8,7 @@ from itertools import compress
 import networkx as nx
 import numpy as np
 
-from ctp_engine import Answer, Cohort, Intervention, Schema, Sweep
+from ctp_engine import Answer, Cohort, Intervention, PatientState, Schema, Sweep
 
 from ..study import Study
 from .question import Question, Treatment
@@ -36,6 +36,11 @@ class PatientCase:
         """The visits that the model is shown."""
         count = len(self.visits.times)
         return self.visits.take(np.arange(count) < max(count - self.hidden, 1)) if self.hidden else self.visits
+
+    @property
+    def state(self) -> PatientState:
+        """What to give the model in place of `seen`."""
+        return self.study.cached(("state", self.patient, self.hidden), lambda: self.study.model.patient_state(self.seen))
 
     @property
     def entry(self) -> float:
@@ -76,7 +81,7 @@ class PatientCase:
         return self.study.cached(
             key,
             lambda: self.study.model.sweep(
-                self.seen, times, [self.do(each) for each in scenarios], curves
+                self.state, times, [self.do(each) for each in scenarios], curves
             ).with_risks(),
         )
 
