@@ -179,7 +179,8 @@ class StateSpace:
             k, grades = self.features.index(name), np.array(self.schema.columns[name].level_values)
             level = np.searchsorted((grades[1:] + grades[:-1]) / 2, values[:, k])
             edges = np.array([-OPEN_END, *thresholds, OPEN_END])
-            lower[:, k], upper[:, k] = np.where(np.isnan(values[:, k]), np.nan, [edges[level], edges[level + 1]])
+            is_missing, ends = ~is_known[:, k], [edges[level], edges[level + 1]]
+            lower[:, k], upper[:, k] = np.where(is_missing, np.nan, ends)
         return lower, upper
 
     def exogenous_input(self, name: str, values: Float[np.ndarray, "*batch"]) -> Float[np.ndarray, "*batch width"]:

@@ -27,9 +27,9 @@ class Draw:
         """The probability that these coordinates are not all 0, from the Savage-Dickey ratio and the prior odds."""
         own = np.flatnonzero(is_chosen[self.active])
         mean, covariance = self.mean[own], self.covariance[np.ix_(own, own)]
-        log_bayes_factor = (
-            mean @ np.linalg.solve(covariance, mean) + np.linalg.slogdet(covariance * self.prior_precision[own])[1]
-        ) / 2
+        solved, relative = np.linalg.solve(covariance, mean), covariance * self.prior_precision[own]
+        log_determinant = np.linalg.slogdet(relative)[1]
+        log_bayes_factor = (mean @ solved + log_determinant) / 2
         return float(1 + np.tanh((log_bayes_factor + np.log(EDGE_PRIOR[0] / EDGE_PRIOR[1])) / 2)) / 2
 
 

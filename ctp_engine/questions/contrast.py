@@ -88,10 +88,11 @@ def compare_strategies(
     # Where only some members have a link, their answers are far from normal, and their own range says more.
     low, high = np.minimum(mean - margin, averages.min(-1)), np.maximum(mean + margin, averages.max(-1))
     group, position, outcome = np.nonzero(present)
+    shared = np.nanmax(asked, axis=0, initial=-np.inf)[position]
     frame = pd.DataFrame(
         {
             "group": groups.categories[group],
-            "time": time[present] if isinstance(times, Mapping) else np.nanmax(asked[:, position], axis=0),
+            "time": time[present] if isinstance(times, Mapping) else shared,
             "outcome": np.array(outcomes)[outcome],
             "patients": count[present].astype(np.int64),
             "mean": mean[present],
@@ -120,7 +121,8 @@ def _times_by_patient(times: object, cohort: Cohort, ensemble: Ensemble) -> Floa
     """NaN for a patient whom a mapping leaves out, or who enters after one of the times that are everyone's."""
     if not isinstance(times, Mapping):
         shared = finite_numbers(times, "time")
-        return np.where(shared >= cohort.first_times[:, None], shared, np.nan)
+        has_entered = shared >= cohort.first_times[:, None]
+        return np.where(has_entered, shared, np.nan)
     query = QueryTimes.of(times, cohort, ensemble.space.time_scale)
     if len(np.unique(query.count[query.count > 0])) > 1:
         raise InputError("The patients have different numbers of times, so they cannot be averaged. Give each as many.")

@@ -19,11 +19,13 @@ def crossing_columns(forecast: Forecast, level: Level, times: Float[np.ndarray, 
     watched = watched_times(forecast, last_visit, np.maximum(times.max(1), last_visit))
     earlier = _standard_excess(forecast, level, watched).cummax(-1).values
     step = locate_steps(watched, times, device)[0]
+    since = last_visit[:, None]
+    later = np.maximum(times, since)
     so_far = torch.maximum(
         earlier[..., torch.arange(len(step), device=device)[:, None], step],
-        _standard_excess(forecast, level, np.maximum(times, last_visit[:, None])),
+        _standard_excess(forecast, level, later),
     )
-    chance = torch.special.ndtr(so_far.double()) * torch.tensor(times >= last_visit[:, None], device=device)
+    chance = torch.special.ndtr(so_far.double()) * torch.tensor(times >= since, device=device)
     return envelope(chance[..., None])
 
 

@@ -67,7 +67,9 @@ def with_overrun(
 ) -> Extrapolation:
     """With the times that the cohort does not cover."""
     overrun, device = ensemble.time_out_of_support(times, untreated.knots[:, :1]), ensemble.device
-    forecast_overrun = np.minimum(overrun, times - untreated.last_visit[:, None]).clip(min=0)
+    last_visit = untreated.last_visit[:, None]
+    ahead = times - last_visit
+    forecast_overrun = overrun.clip(max=ahead).clip(min=0)
     duration = torch.tensor(forecast_overrun / ensemble.space.time_scale.unit / 2, dtype=torch.float32, device=device)
     unsupported = in_state.unsupported | torch.tensor(overrun > 0, device=device)[..., None]
     return Extrapolation(in_state.out_of_support, unsupported, in_state.duration + duration[..., None])

@@ -166,5 +166,7 @@ class InterventionPlan:
         np.minimum.at(by_node, (position, self.scenario), np.where(onset < self.end, onset, np.inf).swapaxes(0, 1))
         earliest = np.full((len(paths), self.n_scenarios, onset.shape[2], paths.shape[2]), np.inf)
         for node, starts in zip(nodes, by_node.swapaxes(1, 2), strict=True):
-            earliest = np.minimum(earliest, np.where(paths[:, node, None, None], starts[..., None], np.inf))
+            has_path, start = paths[:, node, None, None], starts[..., None]
+            reached_at = np.where(has_path, start, np.inf)
+            earliest = np.minimum(earliest, reached_at)
         return earliest

@@ -79,6 +79,8 @@ def _with_binding_times(forecast: Forecast, until: Float[np.ndarray, " patient"]
     is_met = ((treated.bounds.states - treated.states).abs() < _AT_LIMIT).any(0).cpu().numpy()
     binds_at = plan.binds_at.repeat(len(is_met), axis=0)
     for cap in caps:
-        is_binding = is_met[:, plan.scenario[cap], ..., plan.node[cap]] & (times >= plan.start[cap, :, None])
+        scenario, node, start = plan.scenario[cap], plan.node[cap], plan.start[cap, :, None]
+        has_started = times >= start
+        is_binding = is_met[:, scenario, ..., node] & has_started
         binds_at[:, cap] = np.where(is_binding, times - _JUST_BEFORE * space.time_scale.unit, np.inf).min(-1)
     return replace(forecast, plan=replace(plan, binds_at=binds_at))

@@ -75,10 +75,12 @@ def merged_knots(
     stop: Float[np.ndarray, " patient"],
 ) -> Float[np.ndarray, "patient knot"]:
     """Each patient's distinct points from `start` to `stop`, in order, padded with `stop`."""
-    knots = np.sort(np.clip(np.hstack(points), start[:, None], stop[:, None]), axis=1)
+    first, last = start[:, None], stop[:, None]
+    knots = np.hstack(points).clip(first, last)
+    knots.sort(axis=1)
     knots[:, 1:][np.diff(knots) == 0] = np.inf  # duplicates go to the end
     knots = np.sort(knots, axis=1)[:, : max(np.isfinite(knots).sum(1).max(), 2)]
-    return np.minimum(knots, stop[:, None])
+    return np.minimum(knots, last)
 
 
 def time_per_patient(given: object, cohort: Cohort, what: str) -> Float[np.ndarray, " patient"]:

@@ -88,7 +88,9 @@ def _is_far(seconds: NDArray[np.float64], patient_index: NDArray[np.int64]) -> N
     centre = own.transform("median").where(own.transform("count") > 2, dates.median()).to_numpy()
     order = np.lexsort((np.nan_to_num(np.abs(seconds - centre), nan=np.inf), patient_index))
     nearest = order[np.unique(patient_index[order], return_index=True)[1]]
-    return np.abs(seconds - seconds[nearest][patient_index]) > _LIFETIME
+    typical = seconds[nearest][patient_index]
+    distance = seconds - typical
+    return np.abs(distance) > _LIFETIME
 
 
 def _visit_times(name: str, clock: _Clock, patient_index: NDArray[np.int64], settings: TableSettings) -> VisitTimes:

@@ -40,7 +40,9 @@ class PatientCase:
     @property
     def state(self) -> PatientState:
         """What to give the model in place of `seen`."""
-        return self.study.cached(("state", self.patient, self.hidden), lambda: self.study.model.patient_state(self.seen))
+        return self.study.cached(
+            ("state", self.patient, self.hidden), lambda: self.study.model.patient_state(self.seen)
+        )
 
     @property
     def entry(self) -> float:
@@ -149,7 +151,8 @@ class WhatIf:
     def affected(self) -> list[str]:
         """The features that the treatments may move: the outcome, then the others by how far they can be moved."""
         reached = self.moved(self.treated, self.sweep.effects) - set(self.treated)
-        moves = np.max([np.abs(effect.mean[self.row]) for effect in self.sweep.effects], axis=0)
+        changes = [effect.mean[self.row] for effect in self.sweep.effects]
+        moves = np.abs(changes).max(axis=0)
         columns = self.case.schema.variables
         return sorted(
             reached & set(self.positions),
