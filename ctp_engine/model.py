@@ -103,9 +103,9 @@ class Model(FittedModel):
         paths = self.ensemble.graphs.possible_outcomes[np.isin(space.nodes, list(names))]
         return names | {space.schema.outcomes[position] for position in np.flatnonzero(paths.any(0))}
 
-    def patient_state(self, patient: Cohort) -> PatientState:
-        """Give it in place of this one `patient` to ask several questions, and their state is inferred only once."""
-        return state_of(patient, self.ensemble)
+    def patient_state(self, patients: Cohort) -> PatientState:
+        """Give it in place of these `patients` to ask several questions, and their states are inferred only once."""
+        return state_of(patients, self.ensemble)
 
     def predict(self, patients: Patients, times: Times, do: Do = (), *, solver: Solver = "rk4") -> Answer:
         """The patients' features at `times` (one sequence, or one per patient id) under the interventions `do`."""
@@ -171,7 +171,7 @@ class Model(FittedModel):
         return sweep_scenarios(self.ensemble, patients, times, list(scenarios), curves)
 
     def benefit(
-        self, patients: Cohort, outcome: str, time: PatientTime, do: Do, lower_is_better: bool = True, versus: Do = ()
+        self, patients: Patients, outcome: str, time: PatientTime, do: Do, lower_is_better: bool = True, versus: Do = ()
     ) -> Benefit:
         """Each patient's effect on one outcome at one time, against usual care or `versus`, and how many gain."""
         return cohort_benefit(self.ensemble, patients, outcome, time, do, versus, lower_is_better)

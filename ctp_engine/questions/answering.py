@@ -61,7 +61,7 @@ def answer_question(
         event_free_times(event_free_at, cohort, space.time_scale),
     )
     plan = InterventionPlan.of(scenarios, cohort, space.schema, untreated_value_of(ensemble, patients))
-    histories = memory(("histories", origin[0]), lambda: Histories.of(cohort, space, Endings.event_free(origin)))
+    histories = memory(("histories", origin.tobytes()), lambda: Histories.of(cohort, space, Endings.event_free(origin)))
     results = {
         kind: _Results(1 if kind == "untreated" else len(scenarios), len(query.times), len(space.features), curves)
         for kind in kinds

@@ -7,11 +7,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ctp_engine.cohort.cohort import Cohort, require_cohort
+from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.cohort.schema import Schema
 from ctp_engine.ensemble.ensemble import Ensemble
 from ctp_engine.questions.answering import sweep_scenarios
 from ctp_engine.questions.interventions import PatientTime
+from ctp_engine.questions.patient_state import Patients, cohort_and_memory
 from ctp_engine.questions.pieces import as_interventions
 from ctp_engine.questions.times import time_per_patient
 
@@ -94,7 +95,7 @@ class Benefit:
 
 def cohort_benefit(
     ensemble: Ensemble,
-    patients: Cohort,
+    patients: Patients,
     outcome: str,
     time: PatientTime,
     do: object,
@@ -102,8 +103,9 @@ def cohort_benefit(
     lower_is_better: bool,
 ) -> Benefit:
     position = ensemble.space.schema.outcome_position(outcome)
-    times = time_per_patient(time, require_cohort(patients), "time").tolist()
-    asked = {patient: own for patient, own in zip(patients.patients, times, strict=True) if math.isfinite(own)}
+    cohort = cohort_and_memory(patients, ensemble)[0]
+    times = time_per_patient(time, cohort, "time").tolist()
+    asked = {patient: own for patient, own in zip(cohort.patients, times, strict=True) if math.isfinite(own)}
     other = as_interventions(versus)
     sweep = sweep_scenarios(ensemble, patients, asked, [do, other] if other else [do], curves=bool(other)).with_risks()
     treated, control = sweep.treated[0], sweep.treated[1] if other else sweep.untreated

@@ -38,7 +38,10 @@ class Chunk:
         """Without any intervention."""
         since = np.minimum.reduce([self.times.min(1), self.origin, self.plan.start.min(0, initial=np.inf)])
         with_past, until = bool((since < self.histories.last_time).any()), solved_until(ensemble.space, self.times)
-        return Forecast.untreated_only(ensemble, self.histories, until, with_past, solver, memory)
+        own = (self.patients.tobytes(), self.origin.tobytes())
+        return Forecast.untreated_only(
+            ensemble, self.histories, until, with_past, solver, lambda key, compute: memory((key, *own), compute)
+        )
 
     def solve_scenarios(self, untreated: Forecast, solver: Solver) -> Iterator[tuple[slice, Forecast]]:
         """Some at a time, with their positions."""

@@ -77,10 +77,10 @@ class Forecast:
         solver: Solver = "rk4",
         memory: Memory = no_memory,
     ) -> Forecast:
-        """From the patients' first visits or, without `with_past`, their last."""
+        """From the patients' first visits or, without `with_past`, their last. The `memory` is of these histories."""
         n_steps, known = (
             steps_until(ensemble.space, histories, until),
-            (ensemble.device, histories.last_time[0], with_past),
+            (ensemble.device, with_past),
         )
 
         def solved() -> Forecast:

@@ -1,4 +1,4 @@
-"""What questions about one patient have in common, kept for whoever asks them."""
+"""What questions about the same patients have in common, kept for whoever asks them."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from ctp_engine.cohort.cohort import Cohort, require_cohort
 from ctp_engine.ensemble.ensemble import Ensemble
 from ctp_engine.errors import InputError
 
-_MAX_KEPT = 12  # results; one question leaves up to four
+_MAX_KEPT = 12  # results; one question leaves two, and two more for each chunk of the patients
 
 
 @runtime_checkable
@@ -42,16 +42,15 @@ class RecentResults:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PatientState:
-    """One patient as one model sees them. The first question leaves the inferred state and the untreated course here,
-    and later ones start from them. The answers are those that the `cohort` itself would get."""
+    """Patients as one model sees them. The first question leaves their inferred states and untreated courses here, and
+    later ones start from those. The answers are those that the `cohort` itself would get."""
 
     cohort: Cohort
     ensemble: Ensemble
     memory: Memory = field(default_factory=lambda: RecentResults(_MAX_KEPT), init=False)
 
     def __post_init__(self) -> None:
-        if (count := len(require_cohort(self.cohort).patients)) != 1:
-            raise InputError(f"This question is about one patient, not {count}. Use cohort.select(id).")
+        require_cohort(self.cohort)
 
 
 Patients = Cohort | PatientState

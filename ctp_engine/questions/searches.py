@@ -41,6 +41,8 @@ class OutcomeSearch:
     time: float
 
     def __post_init__(self) -> None:
+        if (count := len(self.patient.cohort.patients)) != 1:
+            raise InputError(f"This question is about one patient, not {count}. Use cohort.select(id).")
         self.ensemble.space.schema.outcome_position(self.outcome)
 
     @property

@@ -5,13 +5,16 @@ const plotly = async () => {
   return window.Plotly;
 };
 
+// Plotly spends as long on an empty trace as on a full one.
+const isDrawn = (trace) => trace.y?.length !== 0 && !(trace.fill === "toself" && trace.x[0] === trace.x[1]);
+
 async function draw(cell) {
   if (!cell.near) return;
   const Plotly = await plotly();
   const chart = cell.lastChild;
   const { data, layout } = cell.panel.figure;
   const wanted = JSON.stringify({
-    data: data.map((trace) => ({ ...trace, ...cell.patch?.[trace.uid] })),
+    data: data.map((trace) => ({ ...trace, ...cell.patch?.[trace.uid] })).filter(isDrawn),
     layout: { ...layout, width: chart.clientWidth, font: { ...layout.font, family: getComputedStyle(chart).fontFamily } },
     config: cell.config,
   });

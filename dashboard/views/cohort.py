@@ -1,6 +1,7 @@
 """One scenario for all the loaded patients: how the benefit is spread, and who gains most."""
 
 from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 import streamlit as st
@@ -19,6 +20,7 @@ from ..study import Study, select_patient
 
 LISTED = 10
 PLOTTED = 2000
+REMEMBERED = 100  # patients, up to which their states are kept for the next question
 
 
 def show() -> None:
@@ -72,7 +74,9 @@ def _benefit(study: Study, question: Question, lower_is_better: bool) -> Benefit
     scenarios = (question.treatments, reference(question.treatments, study.model.schema))
     do, versus = ([treatment.intervention(study.patients) for treatment in own] for own in scenarios)
     time = study.patients.after_last_visit(question.ahead)
-    return study.model.benefit(study.patients, question.outcome, time, do, lower_is_better, versus)
+    infer = partial(study.model.patient_state, study.patients)
+    patients = study.cached("states", infer) if len(study.patients.patients) <= REMEMBERED else study.patients
+    return study.model.benefit(patients, question.outcome, time, do, lower_is_better, versus)
 
 
 def _results(session: Session, benefit: Benefit, outcome: Column) -> None:

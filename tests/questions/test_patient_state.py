@@ -18,8 +18,9 @@ QUESTIONS = [
 ]
 
 
-def test_a_state_gives_exactly_the_patients_answers_and_is_inferred_once(mortal_model, newcomers, monkeypatch):
-    patient, inferred, infer = newcomers.select("p001"), [], forecast.infer_states
+@pytest.mark.parametrize("ids", [["p001"], ["p001", "p003"]])
+def test_a_state_gives_exactly_the_patients_answers_and_is_inferred_once(mortal_model, newcomers, monkeypatch, ids):
+    patient, inferred, infer = newcomers.select(ids), [], forecast.infer_states
     expected = [ask(mortal_model, patient).to_frame() for ask in QUESTIONS]
     monkeypatch.setattr(forecast, "infer_states", lambda *arguments: inferred.append(1) or infer(*arguments))
     state = mortal_model.patient_state(patient)
@@ -28,9 +29,14 @@ def test_a_state_gives_exactly_the_patients_answers_and_is_inferred_once(mortal_
     assert len(inferred) == 3  # at the last visit, at all the visits, and at the later event-free time
 
 
-def test_a_state_is_of_one_patient_and_one_model(planted_model, mortal_model, newcomers):
-    with pytest.raises(ctp.InputError, match="one patient, not 6"):
-        planted_model.patient_state(newcomers)
+def test_a_state_keeps_the_chunks_of_its_patients_apart(planted_model, newcomers, monkeypatch):
+    monkeypatch.setattr(chunks, "_CPU_BUDGET", 1)
+    state = planted_model.patient_state(newcomers)
+    for times in ({"p000": 4, "p001": 4}, {"p001": 4, "p002": 4}):
+        np.testing.assert_array_equal(*(planted_model.predict(who, times).mean for who in (state, newcomers)))
+
+
+def test_a_state_is_of_one_model(planted_model, mortal_model, newcomers):
     with pytest.raises(ctp.InputError, match="another model's"):
         mortal_model.predict(planted_model.patient_state(newcomers.select("p001")), [4])
 
