@@ -1,7 +1,9 @@
 """A short tour of the engine, with the jaxtyping annotations of its numerical packages checked at every call."""
 
+import inspect
 import re
 from annotationlib import Format, get_annotations
+from functools import partial
 
 import pytest
 import torch
@@ -20,6 +22,8 @@ def checker(function):
     return beartype(function, conf=BeartypeConf(is_pep484_tower=True))
 
 
+# jaxtyping reads a method's signature before its class exists.
+inspect.signature = partial(inspect.signature, annotation_format=Format.FORWARDREF)
 install_import_hook([f"ctp_engine.{name}" for name in PACKAGES], "__main__.checker")
 
 from conftest import planted_endings, planted_visits, read_endings, read_planted  # noqa: E402

@@ -97,7 +97,7 @@ def planted_endings(patients, seed):
     courses, rng = [], np.random.default_rng(seed)
     visits = planted_visits(patients, seed, courses=courses)
     time, step, fat = np.array(courses).transpose(1, 0, 2)
-    hazards = np.stack([0.1 * np.exp(2 * fat), np.full_like(fat, 0.03)])
+    hazards = np.stack([0.1 * np.exp(1.2 * fat), np.full_like(fat, 0.03)])
     happens = rng.random(hazards.shape) < hazards * step
     first, last_visit = happens.any(0).argmax(0), visits.groupby("id")["years"].max().to_numpy()
     everyone = np.arange(patients)
@@ -120,4 +120,5 @@ def mortal():
 
 @pytest.fixture(scope="session")
 def mortal_model(mortal):
-    return ctp.fit(mortal(400, 0), members=16, device="cpu", effort=0.4, settings=ctp.Settings(voters=4))
+    """With deaths enough to tell `fat` from the features that follow it."""
+    return ctp.fit(mortal(800, 0), members=16, device="cpu", effort=0.4, settings=ctp.Settings(voters=4))

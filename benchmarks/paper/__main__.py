@@ -21,7 +21,7 @@ from benchmarks.paper.tables import TABLES, render
 from ctp_engine.device import choose_device
 from ctp_engine.errors import InputError
 
-QUICK_EFFORT = 0.04
+QUICK_EFFORT = 0.01
 QUICK = [Run("hao", method, 0) for method in METHODS] + [Run("pbc", "NGM", 0), Run("mm25", "NGM", 0, patients=128)]
 
 

@@ -25,6 +25,7 @@ from models.build import pbc_visits
 Figures = dict[str, float]
 
 TEST_PATIENTS, QUICK_TEST_PATIENTS = 128, 8
+QUICK_MEMBERS = 2
 SKILL_PATIENTS = 32
 KNOWN_VISITS = 8
 EDGE_THRESHOLD = 0.03
@@ -61,7 +62,7 @@ def score(run: Run, effort: float, device: str, keep: Path) -> dict[str, Figures
         if run.method in LATENT:
             return LatentFit.of(run.method, cohort, run.seed, effort)
         options = {"device": device, "effort": effort, "progress": lambda *_: None, "workers": 1, **METHODS[run.method]}
-        model: Model = ctp.fit(cohort, run.seed, run.members, **options)
+        model: Model = ctp.fit(cohort, run.seed, run.members if effort >= 1 else QUICK_MEMBERS, **options)
         model.save(keep, overwrite=True)
         return model
 

@@ -27,6 +27,7 @@ from ctp_engine.learning.training import Trainer
 from ctp_engine.learning.workers import Workers
 
 FOLDS = 8  # each start leaves one out
+_FULL_POSTERIOR = 0.1  # the effort below which the starts are too rough to be worth it
 _PATIENTS = 48  # whose states stand for the cohort's
 
 
@@ -116,11 +117,14 @@ class FitContext:
     def one_by_one(self, starts: NeuralODE) -> Iterator[Start]:
         training, effects = self.training, self.input_effects(starts)
         states, exogenous = states_at_visits(starts, self.visited, math.ceil(_PATIENTS * self.dataset.batch_factor))
-        rngs, shared = training.trainer.rng.spawn(starts.n_models), (self.dataset.batch_factor, training.settings)
+        rngs = training.trainer.rng.spawn(starts.n_models)
+        share = self.dataset.batch_factor * min(self.arguments.effort / _FULL_POSTERIOR, 1.0)
         for position, (windows, rng) in enumerate(zip(training.resamples, rngs, strict=True)):
             model, loader = starts.select([position]), self.dataset.loader.select(windows)
             points = states[position, None, :, self.space.state_index.states].clone(), exogenous[position, None].clone()
-            yield Start(model, effects.of_model(position), points, loader, *shared, training.constraints, rng)
+            yield Start(
+                model, effects.of_model(position), points, loader, share, training.settings, training.constraints, rng
+            )
 
     def steps(self, default: int) -> int:
         """A stage's number of steps. Large cohorts can resolve more, but need no more passes over the data.

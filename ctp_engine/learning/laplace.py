@@ -56,7 +56,7 @@ def posterior_members(start: Start, count: int) -> PosteriorMembers:
     # Every allowed input is opened with weights of 0, which changes nothing but gives its slope a gradient.
     opened = replace(model.with_gains(model.mask), mask=torch.tensor(allowed[None]).to(model.mask))
     names = [name for name in ("linear", *_DRAWN, *_INTEGRATED) if name in model.weights]
-    samples = math.ceil(_SAMPLES * start.batch_factor)
+    samples = math.ceil(_SAMPLES * start.share)
     scores = likelihood_scores(
         opened, names, start.loader, rng.permutation(len(start.loader))[:_MAX_WINDOWS], samples, torch_generator(rng)
     )

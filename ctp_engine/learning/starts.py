@@ -92,7 +92,7 @@ class Start:
     effects: InputEffects
     points: Points  # that patients are in
     loader: BatchLoader  # of the windows that it was trained on
-    batch_factor: float
+    share: float  # of the usual number of samples of the Fisher information
     settings: Settings
     constraints: EdgeConstraints
     rng: np.random.Generator

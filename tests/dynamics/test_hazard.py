@@ -1,5 +1,7 @@
 """The events' likelihood and the cumulative incidence, against closed forms and quadrature."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -11,6 +13,7 @@ import ctp_engine as ctp
 from ctp_engine.dynamics.batches import BatchLoader
 from ctp_engine.dynamics.histories import Histories
 from ctp_engine.dynamics.kalman import Gaussian, _survive
+from ctp_engine.ensemble.draws import MemberDraws
 from ctp_engine.learning.dataset import Dataset
 from ctp_engine.learning.hazards import _PoissonRegression
 from ctp_engine.questions.risks import cumulative_incidence
@@ -84,6 +87,11 @@ def test_one_wild_state_does_not_set_a_members_level():
 def test_every_member_of_the_real_model_expects_about_the_deaths_that_there_were():
     visits, read = pbc_visits()
     cohort = ctp.read_cohort(visits, **read)
-    risks = ctp.load("pbc").sweep(cohort.take(cohort.visit_number == 0), [5], [], curves=True).untreated.risks
-    assert risks.curves[..., 0].mean(1).min() > 0.05
+    model, entry = ctp.load("pbc"), cohort.take(cohort.visit_number == 0)
+    # A member's draws put all the patients at the same quantile of their state, which hides its own level.
+    central = replace(model, ensemble=replace(model.ensemble, draws=MemberDraws(0 * model.ensemble.draws.values)))
+    assert central.sweep(entry, [5], [], curves=True).untreated.risks.curves[..., 0].mean(1) == pytest.approx(
+        0.25, abs=0.1
+    )
+    risks = model.risk(entry, [5])
     assert risks.mean[:, 0].mean() == pytest.approx(0.28, abs=0.05)  # the Aalen-Johansen estimate

@@ -31,7 +31,7 @@ def test_the_planted_cause_of_death_is_found_and_no_other(mortal_model):
     assert {*graph.pred["death"], *graph.pred["moved"]} - {"hidden", "drug"} == {"fat"}
     assert graph.edges["drug", "moved"]["support"] < 0.5
     ratio = mortal_model.relation("fat", "death")
-    assert np.polyfit(np.log(ratio["value"]) / 0.6, np.log(ratio["mean"]), 1)[0] == pytest.approx(2, abs=0.35)
+    assert np.polyfit(np.log(ratio["value"]) / 0.6, np.log(ratio["mean"]), 1)[0] == pytest.approx(1.2, abs=0.35)
 
 
 @settings(max_examples=12)

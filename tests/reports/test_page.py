@@ -34,7 +34,7 @@ def test_every_kind_of_result_can_be_plotted(mortal_model, mortal):
 def test_the_report_says_what_the_card_does(mortal_model, mortal):
     validation = mortal_model.validate(mortal(30, 3))
     text = ctp.report(mortal_model, validation).partition("<main>")[2]
-    assert f"300 patients with {mortal_model.card['cohort']['visits']:,} visits" in text
+    assert f"800 patients with {mortal_model.card['cohort']['visits']:,} visits" in text
     assert "16 members, each drawn with its own graph" in text
     assert "0.4 times the default" in text
     assert validation.verdicts[1] in text
