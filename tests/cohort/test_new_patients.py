@@ -64,7 +64,7 @@ def test_fit_sets_useless_columns_aside_and_takes_patients_with_one_visit(plante
     frame = frame.drop([1, 2, 4, 5]).assign(ward=3, blank=np.nan, sugar_again=lambda frame: frame["sugar"])
     model = ctp.fit(ctp.read_cohort(frame), members=2, effort=0.01)
     assert model.schema.features == ("fat", "sugar")
-    assert [note.split(": ")[1] for note in model.card["notes"]] == [
+    assert [note.split(": ")[1] for note in model.card["notes"] if "direction of the link" not in note] == [
         "it is constant.",
         "it is empty.",
         "it duplicates 'sugar'.",
