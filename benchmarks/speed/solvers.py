@@ -16,7 +16,7 @@ from torch import Tensor
 import ctp_engine as ctp
 from benchmarks.speed.clock import Bench, Row, apart, duration, times
 from ctp_engine.dynamics.neural_ode import NeuralODE
-from ctp_engine.dynamics.solver import STEP_SIZE, DenseOutput, locate_steps, solver_step
+from ctp_engine.dynamics.solver import STATE_BOUND, STEP_SIZE, DenseOutput, locate_steps, solver_step
 from ctp_engine.dynamics.vector_field import INTERACTION_SCALE, RandomEffects
 
 SPAN, ASKED = 2.0, 50  # half of a typical follow-up, in the engine's time
@@ -161,8 +161,10 @@ def _compare(bench: Bench, name: str, count: int, is_sweep: bool) -> Row:
     problem = Problem.of(name, count, is_sweep, bench.device)
     exact = engine(problem, STEP_SIZE / 16)
 
+    is_free = exact.abs().amax((2, 3)) < 0.9 * STATE_BOUND  # only the engine clips a course that runs away
+
     def error(found: Tensor) -> float:
-        return float((found - exact).square().mean().sqrt())
+        return float((found - exact)[is_free].square().mean().sqrt())
 
     allowed, ours = error(engine(problem)), bench.median(lambda: engine(problem))
     row: Row = {"RMS error": f"{allowed:.0e}", "CTP": duration(ours)}

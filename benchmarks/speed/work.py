@@ -1,7 +1,8 @@
 """The work that is timed through the public interface alone, so that the released engine can do it too."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -22,11 +23,14 @@ class WhatIf(NamedTuple):
 
     @classmethod
     def of(cls, name: str, device: str) -> WhatIf:
-        model, patients = ctp.Model.load(name, device), ctp.demo_patients(name)
-        rows = patients.patient_index == 0
-        now, feature = patients.times[rows][-1], max(model.schema.features, key=model.graph.out_degree)
+        model, patients = cast(ctp.Model, ctp.load(name, device)), ctp.demo_patients(name)
+        patient, feature = (
+            partial(patients.select, patients.patients[0]),
+            max(model.schema.features, key=model.graph.out_degree),
+        )
+        entry, now = patient().times[[0, -1]]
         hold = ctp.Hold(feature, patients.visits[feature].mean(), now)
-        return cls(model, lambda: patients.take(rows), np.linspace(now, 2 * now - patients.times[0], ASKED), hold)
+        return cls(model, patient, np.linspace(now, 2 * now - entry, ASKED), hold)
 
 
 def new_patient(bench: Bench, name: str) -> float:
@@ -40,4 +44,4 @@ def fit(bench: Bench, table: pd.DataFrame, settings: dict[str, Any], options: di
     model, seconds = bench.once(
         lambda: fit(cohort, device=bench.device, effort=bench.effort, progress=lambda *_: None, **options)
     )
-    return seconds, model.predict(cohort.take(cohort.patient_index == 0), [cohort.times.max()]).mean.tobytes()
+    return seconds, model.predict(cohort.select(cohort.patients[0]), [cohort.times.max()]).mean.tobytes()
