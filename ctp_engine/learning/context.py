@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 import torch
 from jaxtyping import Bool, Int
+from torch import Tensor
 
 from ctp_engine.cohort.cohort import Cohort
 from ctp_engine.cohort.schema import Schema, require_enough
@@ -18,7 +19,7 @@ from ctp_engine.dynamics.state_space import StateSpace
 from ctp_engine.errors import InputError
 from ctp_engine.learning.arguments import FitArguments
 from ctp_engine.learning.dataset import Dataset
-from ctp_engine.learning.edges import InputEffects, inputs_at_visits, states_at_visits
+from ctp_engine.learning.edges import InputEffects, states_at_visits
 from ctp_engine.learning.knowledge import Knowledge, KnowledgeSource
 from ctp_engine.learning.progress import Progress, StageProgress
 from ctp_engine.learning.settings import Settings
@@ -111,17 +112,25 @@ class FitContext:
         return float(np.quantile(follow_up[follow_up > 0], 0.98))
 
     def input_effects(self, models: NeuralODE, patients: int = _PATIENTS) -> InputEffects:
-        inputs = inputs_at_visits(models, self.visited, math.ceil(patients * self.dataset.batch_factor))
+        return self._effects_at(models, *self._points(models, patients))
+
+    def _points(self, models: NeuralODE, patients: int) -> tuple[Tensor, Tensor]:
+        """Each model's states and exogenous inputs at the knots of about so many patients."""
+        augmented, exogenous = states_at_visits(models, self.visited, math.ceil(patients * self.dataset.batch_factor))
+        return augmented[..., self.space.state_index.states], exogenous
+
+    def _effects_at(self, models: NeuralODE, states: Tensor, exogenous: Tensor) -> InputEffects:
+        inputs = models.vector_field.inputs(states, exogenous)
         return InputEffects.of(models, inputs, self.horizon / self.space.time_scale.unit)
 
     def one_by_one(self, starts: NeuralODE) -> Iterator[Start]:
-        training, effects = self.training, self.input_effects(starts)
-        states, exogenous = states_at_visits(starts, self.visited, math.ceil(_PATIENTS * self.dataset.batch_factor))
+        training, (states, exogenous) = self.training, self._points(starts, _PATIENTS)
+        effects = self._effects_at(starts, states, exogenous)
         rngs = training.trainer.rng.spawn(starts.n_models)
         share = self.dataset.batch_factor * min(self.arguments.effort / _FULL_POSTERIOR, 1.0)
         for position, (windows, rng) in enumerate(zip(training.resamples, rngs, strict=True)):
             model, loader = starts.select([position]), self.dataset.loader.select(windows)
-            points = states[position, None, :, self.space.state_index.states].clone(), exogenous[position, None].clone()
+            points = states[position, None].clone(), exogenous[position, None].clone()
             yield Start(
                 model, effects.of_model(position), points, loader, share, training.settings, training.constraints, rng
             )

@@ -62,9 +62,9 @@ def test_a_clock_that_may_not_be_the_models_is_pointed_out(planted_model, newcom
 def test_fit_sets_useless_columns_aside_and_takes_patients_with_one_visit(planted):
     frame = planted(30, 2, visits=3).to_frame()[["patient", "time", "sugar", "fat"]]
     frame = frame.drop([1, 2, 4, 5]).assign(ward=3, blank=np.nan, sugar_again=lambda frame: frame["sugar"])
-    model = ctp.fit(ctp.read_cohort(frame), members=2, effort=0.01)
+    model = ctp.fit(ctp.read_cohort(frame), members=2, feedback=True, effort=0.01)  # no note on directions
     assert model.schema.features == ("fat", "sugar")
-    assert [note.split(": ")[1] for note in model.card["notes"] if "direction of the link" not in note] == [
+    assert [note.split(": ")[1] for note in model.card["notes"]] == [
         "it is constant.",
         "it is empty.",
         "it duplicates 'sugar'.",
