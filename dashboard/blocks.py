@@ -7,13 +7,13 @@ from markupsafe import Markup, escape
 
 
 def join(*parts: object) -> Markup:
-    return Markup().join(map(escape, parts))
+    return Markup(_escaped(parts))
 
 
 def tag(name: str, *parts: object, style: str = "") -> Markup:
     """An element around the parts; `style` names its classes in style.css."""
     classes = f' class="{style}"' if style else ""
-    return Markup(f"<{name}{classes}>{join(*parts)}</{name}>")
+    return Markup(f"<{name}{classes}>{_escaped(parts)}</{name}>")
 
 
 def strong(text: object) -> Markup:
@@ -83,3 +83,8 @@ def table(header: Sequence[object], rows: Iterable[Sequence[object]], text_colum
 def write(*parts: object) -> None:
     if html := join(*parts):
         st.html(html)
+
+
+def _escaped(parts: Iterable[object]) -> str:
+    """`Markup.join` would copy every part twice, and a page has thousands."""
+    return "".join([part if isinstance(part, Markup) else escape(part) for part in parts])

@@ -4,7 +4,6 @@
 curve during a drag.
 """
 
-import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -14,6 +13,7 @@ from typing import Any
 import plotly.graph_objects as go
 import streamlit as st
 from markupsafe import Markup
+from pydantic_core import to_json
 
 from ctp_engine.plots import CONFIG, Spec, spec
 
@@ -78,7 +78,7 @@ def _mount(name: str, key: str, data: dict[str, Any], on_pick: Callable[[Any], N
             on_pick(value)
 
     component = st.components.v2.component(f"ctp_{name}", js=_script(name), isolate_styles=False)
-    component(key=key, data=json.dumps(data, separators=(",", ":"), allow_nan=False), on_picked_change=picked)
+    component(key=key, data=to_json(data, inf_nan_mode="null").decode(), on_picked_change=picked)
 
 
 @cache

@@ -114,9 +114,10 @@ class Scale:
 
     def inverse(self, transformed: Tensor) -> Tensor:
         """The inverse of `transform`, in double precision."""
-        logged = (transformed.double() * self.spread + self.centre) * self.curvature
-        curved = logged.exp().clamp(self.knee, self.shoulder)
-        return (curved * (1 + logged - curved.log()) - 1) * (self.sd / self.curvature) + self.mean
+        logged = (transformed.double() * (self.spread * self.curvature)).add_(self.centre * self.curvature)
+        curved = logged.clamp(*(torch.as_tensor(end, dtype=torch.float64).log() for end in (self.knee, self.shoulder)))
+        linear = logged.sub_(curved).add_(1).mul_(curved.exp_())
+        return linear.sub_(1).mul_(self.sd / self.curvature).add_(self.mean)
 
 
 def _logarithms(column: Column, values: NDArray[np.float64]) -> NDArray[np.float64]:

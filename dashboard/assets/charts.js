@@ -1,5 +1,7 @@
 // A grid of Plotly charts. Each is updated in place, and only when its figure has changed and it is near the screen.
 
+const MARGIN = 16; // pixels at a chart's top and bottom that hold no data
+
 const plotly = async () => {
   while (!window.Plotly) await new Promise((resolve) => setTimeout(resolve, 15));
   return window.Plotly;
@@ -28,12 +30,12 @@ function addCell(grid) {
   cell.className = "ctp-panel";
   cell.innerHTML = '<figcaption></figcaption><div role="img"></div>';
   cell.draw = () => draw(cell);
-  grid.watchers.forEach((watcher) => watcher.observe(cell));
+  grid.watchers.forEach((watcher) => watcher.observe(cell.lastChild));
   return cell;
 }
 
 function removeCell(grid, cell) {
-  grid.watchers.forEach((watcher) => watcher.unobserve(cell));
+  grid.watchers.forEach((watcher) => watcher.unobserve(cell.lastChild));
   window.Plotly?.purge(cell.lastChild);
   cell.remove();
 }
@@ -42,13 +44,13 @@ function addGrid(parent) {
   const grid = parent.appendChild(document.createElement("div"));
   grid.className = "ctp-panels";
   const onScreen = (entries) =>
-    entries.forEach(({ target, isIntersecting }) => {
-      target.near = isIntersecting;
-      target.draw();
+    entries.forEach(({ target: { parentNode: cell }, isIntersecting }) => {
+      cell.near = isIntersecting;
+      cell.draw();
     });
   grid.watchers = [
-    new IntersectionObserver(onScreen),
-    new ResizeObserver((entries) => entries.forEach(({ target }) => target.draw())),
+    new IntersectionObserver(onScreen, { rootMargin: `-${MARGIN}px 0px` }),
+    new ResizeObserver((entries) => entries.forEach(({ target }) => target.parentNode.draw())),
   ];
   return grid;
 }

@@ -2,7 +2,7 @@
 
 from markupsafe import Markup
 
-from ctp_engine import Column
+from ctp_engine import Answer, Column
 
 from .. import wording
 from ..blocks import answer, join, strong, tag
@@ -10,10 +10,10 @@ from .question import described
 from .what_if import WhatIf
 
 MEANING = (
-    "“Between” is the untreated count plus the bounds of the difference. A risk's own band is wider, since each model "
-    "also follows its own guess at how this patient's disease goes on."
+    "A risk's band is wide because each model follows its own guess at how this patient's disease goes on. It keeps "
+    "that guess with and without the treatment, so all can agree on the difference while the two bands overlap."
 )
-_FINDINGS = {"likely": "", "unclear": " The effect is unclear.", "no sign": " There is no sign of an effect."}
+_DOUBTS = {"unclear": " The effect is unclear.", "no sign": " There is no sign of an effect."}
 
 
 def sentence(what_if: WhatIf, stop: int) -> Markup:
@@ -23,15 +23,21 @@ def sentence(what_if: WhatIf, stop: int) -> Markup:
     untreated, treated = _counts(what_if, stop)
     fate = _fate(schema.events[what_if.outcome], "would" if effect.supported[cell] else "might")
     within = wording.span(question.ahead, schema.time_unit)
-    opening = join("Of 100 patients like this, ", strong(f"{untreated} {fate}"), f" within {within}")
+    usual = _between(what_if.sweep.untreated, cell)
+    opening = join("Of 100 patients like this, ", strong(f"{untreated} {fate}"), f" within {within}, ", usual)
     treatment = described(question.treatments, schema)
     if effect.min[cell] == effect.max[cell] == 0:
         return answer(opening, f". {treatment} shows ", strong("no sign of an effect"), " on that.")
-    before = what_if.sweep.untreated.mean[cell]
-    low, high = (round(100 * min(max(before + end[cell], 0), 1)) for end in (effect.min, effect.max))
-    bounds = tag("span", f"between {low} and {high}.", style="ctp-whole")
-    result = join(f"; with the treatment ({treatment[0].lower()}{treatment[1:]}), ", strong(treated), ", ", bounds)
-    return answer(opening, result, _FINDINGS[effect.finding[cell]])
+    bounds = _between(what_if.sweep.treated[stop], cell)
+    result = join(f"; with the treatment ({treatment[0].lower()}{treatment[1:]}), ", strong(treated), ", ", bounds, ".")
+    agreement = f" Every model finds that it {'lowers' if effect.mean[cell] < 0 else 'raises'} the risk."
+    return answer(opening, result, _DOUBTS.get(effect.finding[cell], agreement))
+
+
+def _between(risks: Answer, cell: tuple[int, int]) -> Markup:
+    """The ends of the band that the chart draws."""
+    low, high = wording.rounded_outwards(risks.min[cell], risks.max[cell], 100)
+    return tag("span", f"between {low:.0f} and {high:.0f}", style="ctp-whole")
 
 
 def icon_array(what_if: WhatIf, stop: int) -> Markup:

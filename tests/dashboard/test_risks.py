@@ -22,13 +22,14 @@ def test_the_sentence_and_the_icons_give_the_engines_risk_as_visits_are_hidden(v
         tab.type("Hide the latest visits", hidden)
         seen = patient.take(patient.visit_number < len(patient.times) - hidden)
         now = seen.times[-1]
-        risks = [round(100 * model.risk(seen, [now + 5], do).mean[0, 0]) for do in ((), ctp.Hold("bili", 1, now))]
+        risks = [model.risk(seen, [now + 5], do) for do in ((), ctp.Hold("bili", 1, now))]
         said = tab.page.inner_text(".ctp-live .ctp-answer")
+        band = r"between (\d+) and (\d+)"
         counts = re.match(
-            r"Of 100 patients like this, (\d+) \w+ die within 5 years; .*\), (\d+), between \d+ and", said
-        )
-        assert is_rounded(" ".join(counts.groups()), risks)
-        untreated, treated = map(int, counts.groups())
+            rf"Of 100 patients like this, (\d+) \w+ die within 5 years, {band}; .*\), (\d+), {band}\.", said
+        ).groups()
+        assert is_rounded(" ".join(counts), [100 * end[0, 0] for one in risks for end in (one.mean, one.min, one.max)])
+        untreated, treated = map(int, counts[::3])
         icons = [tab.page.locator(f".ctp-live [role=img] i{look}").count() for look in (".ctp-either", "[class]", "")]
         assert icons == [min(untreated, treated), max(untreated, treated), 100]
     assert tab.page.locator("[data-name=death] .scatterlayer .trace").count() > 3
