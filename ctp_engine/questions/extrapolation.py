@@ -66,7 +66,7 @@ def with_overrun(
     ensemble: Ensemble, untreated: UntreatedCourse, in_state: Extrapolation, times: Float[np.ndarray, "patient time"]
 ) -> Extrapolation:
     """With the times that the cohort does not cover."""
-    overrun, device = ensemble.time_out_of_support(times, untreated.knots[:, :1]), ensemble.device
+    overrun, device = ensemble.time_out_of_support(times, untreated.first_visit[:, None]), ensemble.device
     last_visit = untreated.last_visit[:, None]
     ahead = times - last_visit
     forecast_overrun = overrun.clip(max=ahead).clip(min=0)

@@ -134,7 +134,7 @@ class Forecast:
         if ensemble.is_migrated:
             change = migrated_change(ensemble, change, untreated.states)
         bounds = feature_bounds(ensemble, plan, times, times, untreated.states[:, 0])
-        states = self.limits.confine(unconfined + change + widening)
+        states = self._confined(unconfined + change + widening, times)
 
         # Where no path of a member's own graph has reached, its deviation is 0 up to rounding. The untreated cells are
         # copied there, and laid out alike so that they are summed in the same order, which makes the effect exactly 0.
@@ -161,6 +161,10 @@ class Forecast:
     def _offsets(self) -> Float[Tensor, "member 1 1 1 feature"]:
         return self.ensemble.draws.extrapolation_offsets[:, None, None, None, self.ensemble.space.state_index.features]
 
+    def _confined(self, states: Tensor, times: Float[np.ndarray, "patient time"]) -> Tensor:
+        overrun = self.ensemble.time_out_of_support(times, self.course.first_visit[:, None])
+        return self.limits.confine(states, overrun / self.ensemble.horizon)
+
     def _remembered(self, times: Float[np.ndarray, "patient time"]) -> tuple[Trajectories, Tensor]:
         return self.memory(times.tobytes(), lambda: self._untreated(times))
 
@@ -174,6 +178,6 @@ class Forecast:
             outputs = outputs + ensemble.members.vector_field.feedthrough_of(course.exogenous.exposures.at(times))
         extrapolation = with_overrun(ensemble, course, self.extrapolation.at(times), times)
         unconfined = outputs[..., ensemble.space.state_index.features] + self._offsets * extrapolation.widening()
-        states = self.limits.confine(unconfined).contiguous()
+        states = self._confined(unconfined, times).contiguous()
         supported, out_of_support = ~extrapolation.unsupported[None], extrapolation.out_of_support[None]
         return Trajectories(ensemble.readout, states, supported, out_of_support), unconfined

@@ -16,10 +16,11 @@ from ctp_engine.ensemble.ensemble import Ensemble
 @dataclass(frozen=True)
 class PlausibleRange:
     """Beyond the range of the cohort's states and of the patient's own measurements, a course levels off: within one
-    standard deviation, and within half the way to a limit, such as 0, that nobody came near."""
+    standard deviation, and within half the way to a limit, such as 0, that nobody came near. That nobody did says
+    less the longer ago the cohort's follow-up ended, so over as long again the rest of the way opens."""
 
     ends: Float[Tensor, "2 patient 1 feature"]
-    margins: Float[Tensor, "2 patient 1 feature"]
+    room: Float[Tensor, "2 patient 1 feature"]  # from each end to the limit
 
     @classmethod
     def of(cls, ensemble: Ensemble, histories: Histories) -> Self:
@@ -29,13 +30,15 @@ class PlausibleRange:
         ends = torch.stack([torch.fmin(own[0], cohort[0]), torch.fmax(own[1], cohort[1])])
         outward = torch.tensor([-1.0, 1.0]).to(cohort)[:, None, None]
         room = (ensemble.readout.scale.transform(ensemble.readout.limits).to(cohort)[:, None] - ends) * outward
-        return cls(ends[:, :, None], torch.where(room > 0, (room / 2).clamp(max=1.0), 1.0)[:, :, None])
+        return cls(ends[:, :, None], torch.where(room > 0, room, torch.inf)[:, :, None])
 
     def confine(
-        self, states: Float[Tensor, "*batch patient time feature"]
+        self, states: Float[Tensor, "*batch patient time feature"], overrun: Float[np.ndarray, "patient time"]
     ) -> Float[Tensor, "*batch patient time feature"]:
-        within = states.clamp(*self.ends)
-        margin = torch.where(states < within, self.margins[0], self.margins[1])
+        """`overrun` is the time past what the cohort covers, as a share of its follow-up."""
+        share = torch.tensor((1 + overrun.clip(max=1)) / 2).to(states)[..., None]
+        within, (below, above) = states.clamp(*self.ends), (self.room * share).clamp(max=1.0)
+        margin = torch.where(states < within, below, above)
         return within + margin * ((states - within) / margin).tanh()
 
 

@@ -29,6 +29,7 @@ class UntreatedCourse:
     """The knots are the history's and then even steps, so neither the question nor other patients move them."""
 
     knots: Float[np.ndarray, "patient knot"]  # in the table's time
+    first_visit: Float[np.ndarray, " patient"]  # which is a knot only if the past was asked for
     last_visit: Float[np.ndarray, " patient"]
     solution: DenseOutput  # of each member
     random_effects: RandomEffects  # of each member and patient
@@ -78,9 +79,8 @@ def untreated_course(
     solution = DenseOutput.of(states[:, :, :-1], states[:, :, 1:], quadratic)
     knots = np.hstack([past_knots, half_steps[:, 2::2]])
     noise_sd = torch.cat([0 * past, sd], dim=2)
-    return UntreatedCourse(
-        knots, last_visit, solution, random_effects, exogenous, posterior.last_residual.mean(0), noise_sd
-    )
+    first_visit, residual = histories.time[histories.first], posterior.last_residual.mean(0)
+    return UntreatedCourse(knots, first_visit, last_visit, solution, random_effects, exogenous, residual, noise_sd)
 
 
 def infer_states(ensemble: Ensemble, histories: Histories, with_past: bool) -> PosteriorDraws:

@@ -93,5 +93,6 @@ def test_every_member_of_the_real_model_expects_about_the_deaths_that_there_were
     assert central.sweep(entry, [5], [], curves=True).untreated.risks.curves[..., 0].mean(1) == pytest.approx(
         0.25, abs=0.1
     )
-    risks = model.risk(entry, [5])
-    assert risks.mean[:, 0].mean() == pytest.approx(0.28, abs=0.05)  # the Aalen-Johansen estimate
+    drawn = model.sweep(entry, [5], [], curves=True).untreated.risks.curves[..., 0].mean(1)
+    assert drawn.mean() == pytest.approx(0.28, abs=0.05)  # the Aalen-Johansen estimate
+    assert drawn.reshape(-1, 2).mean(1) == pytest.approx(0.28, abs=0.1)  # neighbours have opposite draws

@@ -187,3 +187,16 @@ def test_a_folder_holds_no_pickle_and_no_patient(planted_model, planted, tmp_pat
     assert max(max(tensor.shape) for tensor in load_file(tmp_path / "model/weights.safetensors").values()) < 100
     with pytest.raises(ctp.InputError, match="already holds"):
         planted_model.save(tmp_path / "model")
+
+
+@pytest.mark.parametrize("name", ["alzheimer", "pbc", "mm25"])
+@pytest.mark.parametrize("follow_ups", [0.9, 1.3, 2.5])
+def test_a_late_answer_is_the_same_whether_or_not_the_past_is_asked_for_too(name, follow_ups):
+    model, patients = ctp.load(name), ctp.demo_patients(name)
+    patient = patients.select(patients.patients[0])
+    late = max(patient.times[0] + follow_ups * model.ensemble.horizon, patient.times[-1] + 0.1)
+    alone, both = (model.predict(patient, times) for times in ([late], [patient.times[0], late]))
+    sd = np.array([model.schema.columns[each].sd for each in alone.features])
+    for column in ("mean", "min", "max", "low", "high"):
+        assert (np.abs(getattr(alone, column)[0] - getattr(both, column)[1]) / sd).max() < 1e-3
+    np.testing.assert_array_equal(alone.supported[0], both.supported[1])

@@ -1,13 +1,10 @@
 """What interventions do, against the planted disease's closed forms and the paper's solver."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import ctp_engine as ctp
-from ctp_engine.ensemble.draws import MemberDraws
 
 
 def of(answer, feature, column="mean"):
@@ -108,15 +105,10 @@ def test_a_value_that_no_patient_had_is_unsupported_downstream_with_wider_bounds
     np.testing.assert_array_equal(of(wild, "fat", "supported")[:, 0], of(usual, "fat", "supported")[:, 0])
     for name in set(usual.features) - planted_model.reachable(["sugar"]):
         np.testing.assert_array_equal(of(wild, name, "supported"), of(usual, name, "supported"))
-    # Upwards, the bounds end at what a living patient can have.
-    assert (of(wild, "fat", "mean") / of(wild, "fat", "min") > of(usual, "fat", "mean") / of(usual, "fat", "min"))[
-        :, 1
-    ].all()
-    draws = planted_model.ensemble.draws.values.clone()
-    draws[:, :-1] = 0  # without the doubt about the patient's state, which both holds share
-    settled = replace(planted_model, ensemble=replace(planted_model.ensemble, draws=MemberDraws(draws)))
-    treated = settled.sweep(newcomers, [3.0, 4.7], holds).treated
-    narrow, wide = (np.log(of(each, "fat", "mean") / of(each, "fat", "min"))[:, 1] for each in treated)
+    # Upwards, the bounds end at what a living patient can have. Downwards they have room.
+    assert (of(wild, "fat") / of(wild, "fat", "min") > of(usual, "fat") / of(usual, "fat", "min"))[:, 1].all()
+    low = planted_model.predict(newcomers, [3.0, 4.7], ctp.Hold("sugar", 10, 3.7))
+    narrow, wide = (np.log(of(each, "fat", "max") / of(each, "fat", "min"))[:, 1] for each in (usual, low))
     assert (wide > 2 * narrow).all()
     assert any("sugar" in note for note in wild.notes)
 
