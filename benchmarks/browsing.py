@@ -107,6 +107,17 @@ class Tab:
         self.page.goto(f"{self.url}/{address}")
         return self.settle()
 
+    def as_new(self) -> Tab:
+        """Blank, and with nothing left of the visitor but the browser's cache."""
+        self.page.evaluate("localStorage.clear(); sessionStorage.clear()")
+        self.page.goto("about:blank")
+        for other in set(self.context.pages) - {self.page}:
+            other.close()
+        self.context.clear_cookies()
+        self.requests.clear()
+        self.errors.clear()
+        return self
+
     def settle(self) -> Tab:
         self.page.evaluate("window.idleSince = 0")
         self.page.wait_for_function(SETTLED, polling=30)
