@@ -1,5 +1,6 @@
 # `make run` opens the dashboard and `make test` runs the tests. Each sets up .venv first.
 # `make cpu` is `make run` with PyTorch's small build, which cannot use a GPU.
+# `make test ALL=1` adds the slow tests.
 # ARGS goes to the command: `make run ARGS="--port 9000"`, `make models ARGS="pbc hao"`.
 PYTHON ?= python3
 VENV ?= .venv
@@ -18,7 +19,7 @@ cpu: | $(BIN)/python
 	$(MAKE) run
 
 test: $(READY)
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder $(if $(ALL),,-m 'not slow') $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -24,9 +24,15 @@ cost._WORTH_SPLITTING = np.inf  # one core trains one batch sooner than two; tes
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Two processes share the tests so that only one needs a browser, and only the other the fitted models."""
+    """Two processes share the tests. One has the browser and one the shared fits, and then each takes whole folders."""
+    fitted = {item.path for item in items if {"planted_model", "mortal_model"} & set(item.fixturenames)}
+
+    def group(item):
+        return "browser" if "browser" in item.fixturenames else "fits" if item.path in fitted else item.path.parent.name
+
     for item in items:
-        item.add_marker(pytest.mark.xdist_group("browser" if "browser" in item.fixturenames else "engine"))
+        item.add_marker(pytest.mark.xdist_group(group(item)))
+    items.sort(key=lambda item: {"browser": 0, "fits": 1}.get(group(item), 2))
 
 
 def pytest_runtest_setup(item):

@@ -7,6 +7,8 @@ from collections import Counter
 from importlib import import_module
 from pathlib import Path
 
+import pytest
+
 import ctp_engine as ctp
 
 ROOT = Path(__file__).parent.parent
@@ -36,6 +38,7 @@ def test_every_public_name_exists():
     assert all(hasattr(ctp, name) for name in ctp.__all__)
 
 
+@pytest.mark.slow
 def test_the_named_axes_hold_through_fits_and_questions():
     """In a process of its own, because the checks are added as the engine is imported, and slow it."""
     done = subprocess.run([sys.executable, Path(__file__).with_name("checked_axes.py")], capture_output=True, text=True)

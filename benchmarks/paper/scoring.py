@@ -25,7 +25,7 @@ from models.build import pbc_visits
 Figures = dict[str, float]
 
 TEST_PATIENTS, QUICK_TEST_PATIENTS = 128, 8
-QUICK_MEMBERS = 2
+QUICK_PATIENTS, QUICK_MEMBERS = 32, 2
 SKILL_PATIENTS = 32
 KNOWN_VISITS = 8
 EDGE_THRESHOLD = 0.03
@@ -74,8 +74,8 @@ def score(run: Run, effort: float, device: str, keep: Path) -> dict[str, Figures
         training, test = (ctp.read_cohort(visits[rows], **read) for rows in (~is_test, is_test))
         figures = _real(fitted(training), training, test)
     else:
-        cohort = simulate(run.dataset, run.patients, 2 * run.seed, configuration=run.configuration)
-        count = TEST_PATIENTS if effort >= 1 else QUICK_TEST_PATIENTS
+        size, count = (run.patients, TEST_PATIENTS) if effort >= 1 else (QUICK_PATIENTS, QUICK_TEST_PATIENTS)
+        cohort = simulate(run.dataset, size, 2 * run.seed, configuration=run.configuration)
         unseen = simulate(run.dataset, count, 2 * run.seed + 1, configuration=run.configuration)
         figures = Trial(fitted(cohort.cohort()), cohort, unseen).figures(*TREATMENTS[run.dataset])
     figures["model"]["seconds"] = time.process_time() - began

@@ -213,6 +213,7 @@ def test_strategies_crossings_and_contrasts_are_the_librarys(run):
     assert "nothing to compare" in run("compare pbc --times 2", 2).err
 
 
+@pytest.mark.slow
 def test_validations_and_reports_name_what_is_wrong_in_a_table(run, tmp_path):
     visits = ctp.demo_patients("pbc").to_frame()
     visits.assign(bili=17.1 * visits["bili"]).to_csv("other.csv", index=False)

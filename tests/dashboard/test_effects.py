@@ -24,6 +24,7 @@ def test_the_effect_and_the_checks_are_the_engines(visit):
     assert is_rounded(shown, [model.card["checks"]["average_effect"]["estimate"]])
 
 
+@pytest.mark.slow
 def test_an_own_table_is_fitted_and_a_treatment_that_is_not_yes_no_refused(visit):
     table = simulate_icu(60).table[["patient", "hours", "vasopressor", "map"]]
     table = table.assign(treatment_dose=table.index % 7).to_csv(index=False).encode()

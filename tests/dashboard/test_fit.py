@@ -36,6 +36,7 @@ def export(planted):
     return f"Ambulanz 3, Export\n\n{frame.to_csv(sep=';', decimal=',', index=False)}".encode("cp1252")
 
 
+@pytest.mark.slow
 def test_an_export_goes_from_upload_to_a_what_if_chart(visit, export, server_log, tmp_path):
     tab = visit("fit").upload(NAME, export)
     page, main = tab.page, tab.page.get_by_test_id("stMain")
@@ -82,6 +83,7 @@ def test_an_export_goes_from_upload_to_a_what_if_chart(visit, export, server_log
     assert "secret" not in stranger.page.content()
 
 
+@pytest.mark.slow
 def test_roles_and_labels_can_be_changed_and_a_fit_cancelled_from_another_page(visit, export):
     tab = visit("fit", size=(1366, 1200)).upload(NAME, export)
     chosen = f'id = "Patient"\ntime = "Datum"\nfeatures = ["{BOLD}", "{LINK}", "=1+1"]\ncolumns."=1+1".unit = "mM"'

@@ -1,9 +1,12 @@
 """A fit in its own process, without a browser."""
 
+import pytest
+
 from dashboard.intake.job import Job
 from dashboard.intake.progress import time_left
 
 
+@pytest.mark.slow
 def test_a_fit_that_fails_or_is_killed_says_so_and_leaves_nothing(planted, tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     refused, killed = Job("few", planted(8, 0)), Job("killed", planted(20, 0))

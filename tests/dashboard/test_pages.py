@@ -55,6 +55,7 @@ def test_the_model_page_tells_the_card_and_the_limits(visit):
 
 
 @pytest.mark.parametrize("name", ["hao", "zheng", "mm25", "mm50"])
+@pytest.mark.slow
 def test_every_page_works_on_the_papers_models(visit, name):
     tab = visit(f"?model={name}")
     assert tab.page.locator(".ctp-panel .scatterlayer .trace").count() > 0
@@ -64,6 +65,7 @@ def test_every_page_works_on_the_papers_models(visit, name):
 
 
 @pytest.mark.parametrize("dark", [False, True])
+@pytest.mark.slow
 def test_a_scan_finds_no_serious_barrier_in_our_content(visit, dark):
     tab = visit(dark=dark)
     for page in PAGES:

@@ -50,6 +50,7 @@ def test_a_drug_is_compared_with_not_giving_it_on_average_and_by_subgroup(visit,
     assert list(found["low"][1:]) == pytest.approx(list(expected["low"]), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_further_check_reaches_the_page_and_the_report(visit, pbc):
     tab = visit("?model=pbc").go("Model").click("Check on the 24 loaded patients")
     verdict = pbc[0].validate(pbc[1]).verdicts[1]

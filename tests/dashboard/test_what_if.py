@@ -134,10 +134,12 @@ def test_the_exports_hold_the_answer_and_the_report_fits_one_page(visit):
     assert report.pdf(format="A4").count(b"/Type /Page\n") == 1
 
 
+@pytest.mark.slow
 def test_visitors_at_once_each_get_their_own_answer(browser, server):
     assert crowd(browser, server, visitors=3)[0] == 3
 
 
+@pytest.mark.slow
 def test_an_own_model_opens_on_its_patients_who_stay_out_of_the_address(visit, planted, newcomers, tmp_path):
     ctp.fit(planted(40, 0, visits=4), members=2, effort=0.02).save(tmp_path / "mine")
     newcomers.to_frame().to_csv(tmp_path / "visits.csv", index=False)

@@ -21,6 +21,7 @@ def pins(tab):
     return [row[0] for row in tab.rows(".st-key-pins")]
 
 
+@pytest.mark.slow
 def test_every_page_is_the_same_after_a_reload_and_back_takes_one_press(visit):
     tab = visit(BILIRUBIN).click("Pin to compare")
     for page, act in (("Cohort", "On average"), ("Graph", "Matrix"), ("Model", None), ("Give a drug?", "All patients")):
@@ -111,6 +112,7 @@ def test_the_controls_and_the_whole_table_show_on_a_tablet(visit):
     assert sidebar["x"] + sidebar["width"] <= answer["x"]
 
 
+@pytest.mark.slow
 def test_saved_models_outlive_the_server_and_belong_to_one_browser(visit, tmp_path):
     home = {"XDG_DATA_HOME": str(tmp_path)}
     with browsing.serving(**home) as url:
@@ -130,6 +132,7 @@ def test_saved_models_outlive_the_server_and_belong_to_one_browser(visit, tmp_pa
         tab.page.goto("about:blank")
 
 
+@pytest.mark.slow
 def test_the_five_minute_demo_does_what_the_guide_says(visit):
     tab = visit()
     page, value = tab.page, tab.page.locator(".ctp-slider [type=range]")

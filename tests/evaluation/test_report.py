@@ -66,6 +66,7 @@ def test_the_mixed_models_forecasts_are_statsmodels_own_predictions(planted_mode
     assert found[fold[backtest.patient] == 1, salt] == pytest.approx(expected.ravel(), abs=0.1)
 
 
+@pytest.mark.slow
 def test_each_patient_is_judged_once_by_a_fit_that_never_saw_them(mortal, monkeypatch):
     cohort, seen = mortal(60, 2), []
     monkeypatch.setattr(

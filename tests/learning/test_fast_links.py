@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 import torch
 
 import ctp_engine as ctp
@@ -20,6 +21,7 @@ def equilibria():
     return ctp.read_cohort(table)
 
 
+@pytest.mark.slow
 def test_a_link_far_faster_than_the_visits_keeps_both_directions():
     support = ctp.fit(equilibria(), effort=0.5).votes.set_index(["cause", "effect"])["support"]
     for cause, effect in ("ab", "ba", "bc", "cb"):

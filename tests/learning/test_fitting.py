@@ -75,6 +75,7 @@ def test_the_card_says_when_the_last_value_is_as_good(planted_model, planted):
     assert "does not beat" in figures["verdict"]
 
 
+@pytest.mark.slow
 def test_a_loop_is_found_with_feedback_and_never_kept_without():
     cohort = linear_cohort([[-0.4, 0.6, 0], [-0.6, -0.4, 0], [0, 0, -0.3]])
     free, acyclic = (ctp.fit(cohort, members=4, feedback=feedback, effort=0.3) for feedback in (True, False))
@@ -84,6 +85,7 @@ def test_a_loop_is_found_with_feedback_and_never_kept_without():
     assert votes["a", "b"] + votes["b", "a"] == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_the_papers_encoder_finds_a_planted_edge_and_its_effect():
     cohort = linear_cohort([[-0.4, 0, 0], [0.6, -0.4, 0], [0, 0, -0.3]])
     model = ctp.fit(cohort, members=8, effort=0.5, settings=ctp.Settings(state="encoder"))

@@ -11,6 +11,7 @@ from ctp_engine.learning.cost import FitCost
 from ctp_engine.learning.workers import Workers
 
 
+@pytest.mark.slow
 def test_two_processes_fit_the_model_that_one_does(mortal, monkeypatch):
     monkeypatch.setattr(cost, "_WORTH_SPLITTING", 0)
     cohort = mortal(40, 0)
@@ -22,6 +23,7 @@ def test_two_processes_fit_the_model_that_one_does(mortal, monkeypatch):
     np.testing.assert_array_equal(shared.risk(cohort, [4]).mean, alone.risk(cohort, [4]).mean)
 
 
+@pytest.mark.slow
 def test_folds_side_by_side_give_the_same_report(planted):
     cohort, stages, options = planted(36, 0, visits=3), [], {"members": 1, "effort": 0.01, "device": "cpu"}
     in_turn = ctp.cross_validate(cohort, 3, workers=1, **options)

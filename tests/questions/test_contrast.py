@@ -82,6 +82,7 @@ def test_the_e_value_is_that_of_its_papers_example():
     assert "With 3.0 times" in sentence
 
 
+@pytest.mark.slow
 def test_the_interval_holds_the_true_effect_of_a_drug_whose_higher_doses_add_little():
     simulation = simulate("mixed-drug", 80, 100, variant=100, labs=3, visits=6)
     marker, cohort = simulation.system.drug.indication, simulation.cohort()

@@ -57,6 +57,7 @@ def column(answer, name, field="mean"):
     return getattr(answer, field)[:, answer.features.index(name)]
 
 
+@pytest.mark.slow
 def test_a_marker_that_spans_powers_of_ten_is_as_exact_at_its_low_end(model, unseen):
     patients, truth = unseen
     answer, true = model.predict(patients, [3]), truth["true_load"].to_numpy()
@@ -65,6 +66,7 @@ def test_a_marker_that_spans_powers_of_ten_is_as_exact_at_its_low_end(model, uns
     assert (column(answer, "load", "low") > true / 30)[is_low].all()
 
 
+@pytest.mark.slow
 def test_a_value_below_a_limit_of_detection_is_not_taken_for_the_limit(model, unseen):
     patients, truth = unseen
     is_below = truth["true_floored"].to_numpy() < 70
@@ -72,12 +74,14 @@ def test_a_value_below_a_limit_of_detection_is_not_taken_for_the_limit(model, un
     assert column(model.predict(patients, [3]), "floored")[is_below].mean() < 74
 
 
+@pytest.mark.slow
 def test_a_drug_that_three_patients_got_is_not_supported(model, unseen):
     effect = model.effect(unseen[0], [3], ctp.Hold("seldom", 1, 2))
     assert not effect.supported.any()
     assert any("Too few patients" in note and "seldom" in note for note in effect.notes)
 
 
+@pytest.mark.slow
 def test_a_marker_that_is_rarely_measured_is_not_supported(model, unseen):
     answer = model.predict(unseen[0], [3])
     assert not column(answer, "rare", "supported").any()
@@ -85,12 +89,14 @@ def test_a_marker_that_is_rarely_measured_is_not_supported(model, unseen):
     assert any("rare" in note and "too rarely" in note for note in answer.notes)
 
 
+@pytest.mark.slow
 def test_a_marker_that_settles_between_visits_is_not_supported_soon_after_a_change(model, unseen):
     effect = model.effect(unseen[0], [2.25], ctp.Shift("driver", 0.5, 2))
     assert not column(effect, "quick", "supported").any()
     assert any("quick" in note and "between two" in note for note in effect.notes)
 
 
+@pytest.mark.slow
 def test_a_coin_flip_drug_is_no_finding(model):
     votes = model.votes.query("cause == 'coin'")
     assert (votes["support"] < 0.5).all()
