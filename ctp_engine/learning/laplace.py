@@ -18,7 +18,7 @@ from ctp_engine.dynamics.neural_ode import NeuralODE
 from ctp_engine.learning.edges import InputEffects
 from ctp_engine.learning.fisher import Scores, likelihood_scores
 from ctp_engine.learning.graph_sampler import Candidates, InclusionPrior
-from ctp_engine.learning.matching import derivatives_at, matched
+from ctp_engine.learning.matching import derivatives_at, matched_within_noise
 from ctp_engine.learning.objective import prior_precisions
 from ctp_engine.learning.spike_and_slab import EDGE_PRIOR, SpikeAndSlab
 from ctp_engine.learning.starts import Start
@@ -101,9 +101,8 @@ def posterior_members(start: Start, count: int) -> PosteriorMembers:
         derivatives_at(exact, start.points),
     )
     target = origin + (derivatives_at(nudged, start.points) - origin) / _NUDGE
-    members = matched(
-        coordinates.applied(exact, names, values, masks), target, start.points, torch.tensor(information).to(target)
-    )
+    drawn, weight = coordinates.applied(exact, names, values, masks), torch.tensor(information).to(target)
+    members = matched_within_noise(drawn, target, exact, start.points, weight, start.loader)
     return PosteriorMembers(members.to(torch.float32), evidence)
 
 
