@@ -10,7 +10,7 @@ from .question import described
 from .what_if import WhatIf
 
 MEANING = (
-    "A risk's band is wide because each model follows its own guess at how this patient's disease goes on. It keeps "
+    "A risk's band also holds each model's own guess at how this patient's disease goes on. A model keeps "
     "that guess with and without the treatment, so all can agree on the difference while the two bands overlap."
 )
 _DOUBTS = {"unclear": " The effect is unclear.", "no sign": " There is no sign of an effect."}
