@@ -1,6 +1,7 @@
 """Time CTP against its baselines. Needs the `benchmarks` extra and Chromium."""
 
 import argparse
+import sys
 
 from benchmarks.pages import ROOT, hardware, markdown, publish
 from benchmarks.speed.clock import Bench
@@ -40,7 +41,11 @@ def main() -> None:
 
     print(hardware(bench.device), flush=True)
     for name in args.tables:
-        table = markdown(rows := list(TABLES[name](bench)))
+        rows = []
+        for row in TABLES[name](bench):
+            print(*row.values(), sep=" | ", file=sys.stderr)  # a table can take an hour
+            rows.append(row)
+        table = markdown(rows)
         print(f"\n{name}\n\n{table}", flush=True)
         if args.publish and rows:
             publish(ROOT / "docs" / "speed.md", name, table)

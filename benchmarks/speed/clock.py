@@ -1,6 +1,7 @@
 """Taking times and peak memory, each in a process of its own."""
 
 import io
+import os
 import resource
 import statistics
 import subprocess
@@ -52,7 +53,8 @@ class Bench:
 
 def apart[Result](work: Callable[..., Result], *arguments: object, threads: int = 1) -> tuple[Result, str]:
     """The result of `work` in a new process with so many threads, and that process's peak memory."""
-    with ProcessPoolExecutor(1, get_context("spawn"), torch.set_num_threads, (threads,)) as pool:
+    environment = patch.dict(os.environ, OMP_NUM_THREADS=str(threads))
+    with environment, ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(work, *arguments).result(), f"{pool.submit(_peak).result() / 1e9:.1f} GB"
 
 
@@ -63,7 +65,14 @@ def in_released[Result](work: Callable[..., Result], *arguments: object, threads
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(folder, filter="data")
     with patch.object(sys, "path", [str(folder), *sys.path]):  # a new process starts with its parent's path
-        return apart(work, *arguments, threads=threads)[0]
+        return apart(_keeping_threads, work, *arguments, threads=threads)[0]
+
+
+def _keeping_threads[Result](work: Callable[..., Result], *arguments: object) -> Result:
+    """That engine sets the number of threads to what it is already, after which MKL's LU fails on a wide table."""
+    change = torch.set_num_threads
+    with patch.object(torch, "set_num_threads", lambda count: count == torch.get_num_threads() or change(count)):
+        return work(*arguments)
 
 
 def _peak() -> int:

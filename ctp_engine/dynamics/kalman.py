@@ -114,7 +114,9 @@ def rts_smoother(steps: list[FilterStep], noise: NoiseModel) -> Iterator[Gaussia
         predicted = Gaussian(following.predicted.mean + shift, following.predicted.covariance.clone())
         predicted.covariance.diagonal(dim1=-2, dim2=-1)[..., noise.index.features] += variance
         cross_covariance = torch.cat([following.cross_covariance, filtered.covariance[..., effects, :]], dim=-2)
-        gain = torch.linalg.solve_ex(predicted.covariance, cross_covariance).result[..., states].mT
+        # Not `linalg.solve`: once the number of threads has been set, MKL's batched LU fails on large matrices.
+        factor = torch.linalg.cholesky_ex(predicted.covariance).L
+        gain = torch.cholesky_solve(cross_covariance[..., states], factor).mT
         mean = filtered.mean[..., states] + (gain @ (smoothed.mean - predicted.mean)[..., None])[..., 0]
         change = gain @ (smoothed.covariance - predicted.covariance)
         covariance = _block_covariance(
